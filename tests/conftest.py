@@ -1,0 +1,108 @@
+"""Fixtures for all tests. With NO_SKIPS=1, a skipped test is a failed one."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.databases import MariaDB, MySQL, Postgres
+from tests.support.server import MissingProgram
+from tests.support.sshd import Sshd
+
+settings.register_profile(
+    "quick",
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+def _serve(kind):
+    try:
+        server = kind()
+    except MissingProgram as missing:
+        pytest.skip(str(missing))
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield from _serve(Postgres)
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    yield from _serve(MariaDB)
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    yield from _serve(MySQL)
+
+
+@pytest.fixture(scope="session")
+def sshd():
+    yield from _serve(Sshd)
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb", "mysql"])
+def database_kind(request):
+    """To test on fewer kinds, parametrize this name."""
+    return request.param
+
+
+@pytest.fixture
+def database_server(request, database_kind):
+    """The server behind `database_url`, or None for SQLite."""
+    if database_kind == "sqlite":
+        return None
+    return request.getfixturevalue("postgres" if database_kind == "postgresql" else database_kind)
+
+
+@pytest.fixture
+def database_url(database_server, tmp_path):
+    """An empty database of each kind in turn."""
+    if database_server is None:
+        yield f"sqlite:///{tmp_path / 'test.db'}"
+        return
+    url = database_server.new_database()
+    yield url
+    database_server.start()  # a test that failed may have left it stopped
+    database_server.drop_database(url)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_settings_from_the_shell():
+    """Fixtures of a wider scope are made before `_no_settings_from_other_tests` runs."""
+    _forget_settings()
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_other_tests():
+    _forget_settings()
+
+
+def _forget_settings():
+    for name in [name for name in os.environ if name.startswith("TMINUS_")]:
+        del os.environ[name]
+
+
+def _forbid_skip(report):
+    if os.environ.get("NO_SKIPS") == "1" and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"NO_SKIPS=1 allows no skip. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
