@@ -1,0 +1,1 @@
+"""Jobs, steps and the chunk loop."""

@@ -1,0 +1,48 @@
+"""What a load has to account for: its rows, its rejects and its files."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Over an instance, read = written + duplicates + filtered + rejected."""
+
+    read: int = 0
+    written: int = 0
+    duplicates: int = 0
+    filtered: int = 0
+    rejected: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value:,}" for name, value in vars(self).items())
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A row set aside."""
+
+    file: str
+    line: int
+    column: str | None
+    reason: str
+    raw: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.column + ' ' if self.column else ''}{self.reason}"
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    """A file that a step has begun to load."""
+
+    name: str
+    size: int
+    sha256: str
+    exclusive: bool  # no other instance of the job may load this content
+    layout: Json  # what the reader needs to read one of its lines again

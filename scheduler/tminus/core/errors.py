@@ -1,0 +1,93 @@
+"""Every error that tminus raises on purpose. The message is for the operator: cause, then cure."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class TminusError(Exception):
+    """The work failed."""
+
+    exit_status = 1
+
+
+class UsageError(TminusError):
+    """A call, a setting or a definition is wrong; running again will not help."""
+
+    exit_status = 2
+
+
+class Refused(TminusError):
+    """The instance is complete, abandoned or running."""
+
+    exit_status = 3
+
+
+class AlreadyComplete(Refused):
+    """The instance needs no more work."""
+
+
+class NotYet(TminusError):
+    """The files are not there yet. This is a wait, not a failure."""
+
+    exit_status = 4
+
+
+class BadFile(TminusError):
+    """A whole file cannot be loaded as it is."""
+
+    def __init__(self, file: str, problem: str, line: int | None = None) -> None:
+        super().__init__(f"{file}:{line}: {problem}" if line else f"{file}: {problem}")
+        self.file = file
+
+
+class Outage(TminusError):
+    """A server is out of reach, and may come back."""
+
+
+class LeaseLost(TminusError):
+    """Another process has taken over."""
+
+    def __init__(self) -> None:
+        super().__init__("this process lost its lease and was replaced; it has committed nothing since")
+
+
+class Stopped(BaseException):
+    """A stop was asked for. It passes through `except Exception`."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(word, names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"known: {', '.join(names)}" if names else "there are none"
+
+
+def describe(error: BaseException) -> str:
+    """One line for any error. One that we did not foresee is located in the user's code."""
+    if isinstance(error, TminusError | Stopped):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror and not _users_frame(error):
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
+    # A database error's own text repeats the statement and its values; the driver's does not.
+    text = " ".join(str(getattr(error, "orig", None) or error).split())
+    return f"{_users_frame(error)}{type(error).__name__}: {text}"
+
+
+def locate(error: BaseException) -> str:
+    """Like `describe`, but our own errors name the user's line too."""
+    return (_users_frame(error) if isinstance(error, TminusError) else "") + describe(error)
+
+
+def _users_frame(error: BaseException) -> str:
+    libraries = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"), "<")
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        name = frame.filename
+        if name.endswith(".py") and not name.startswith(libraries) and "site-packages" not in name:
+            return f"{name}:{frame.lineno}: "
+    return ""

@@ -1,0 +1,128 @@
+"""Settings: `tminus.toml`, overridden by `TMINUS_*` variables."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, field
+from msgspec.inspect import DictType, StructType, Type, type_info
+
+from tminus.core import secrets
+from tminus.core.errors import UsageError, suggest
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+_PREFIX = "TMINUS_"
+_URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
+
+
+class _Section(Struct, frozen=True, kw_only=True):
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"  # the values may be secrets
+
+
+class SourceSettings(_Section, frozen=True):
+    url: str
+    password: str | None = None
+    key_file: str | None = None
+    key_passphrase: str | None = None
+    host_key: str | None = None
+    known_hosts: str = "~/.ssh/known_hosts"
+    timeout_seconds: Seconds = 30
+
+
+class DatabaseSettings(_Section, frozen=True):
+    url: str
+
+
+class WebSettings(_Section, frozen=True):
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 9393
+
+
+class Settings(_Section, frozen=True):
+    workspace: str = "."
+    database_url: str = "sqlite:///.tminus/tminus.db"
+    table_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z]\w{0,19}$")] = "BATCH_"
+    databases: dict[str, DatabaseSettings] = field(default_factory=dict)
+    sources: dict[str, SourceSettings] = field(default_factory=dict)
+    lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30
+    outage_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 120
+    max_runs: Annotated[int, Meta(ge=1, le=1000)] = 4
+    web: WebSettings = field(default_factory=WebSettings)
+
+    def __post_init__(self) -> None:
+        urls = [self.database_url, *(database.url for database in self.databases.values())]
+        for source in self.sources.values():
+            secrets.remember(source.password)
+            secrets.remember(source.key_passphrase)
+            urls.append(source.url)
+        for url in urls:
+            for in_address, in_query in _URL_PASSWORD.findall(url):
+                secrets.remember(in_address or in_query)
+
+    def path(self, written: str) -> Path:
+        """A path from the settings; a relative one starts at the workspace."""
+        return Path(self.workspace) / Path(written).expanduser()
+
+    def state_folder(self, name: str) -> Path:
+        """A folder under `.tminus/`, which only its owner may read."""
+        state = self.path(".tminus")
+        state.mkdir(mode=0o700, exist_ok=True)
+        (state / name).mkdir(exist_ok=True)
+        return state / name
+
+    def source(self, name: str) -> SourceSettings:
+        if name not in self.sources:
+            raise UsageError(
+                f"the source {name!r} is not set ({suggest(name, self.sources)}); "
+                f"add [sources.{name}] to tminus.toml or set TMINUS_SOURCES__{name.upper()}__URL"
+            )
+        return self.sources[name]
+
+
+def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ) -> Settings:
+    file = workspace / "tminus.toml"
+    values: dict[str, Any] = {}
+    if file.exists():
+        try:
+            values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise UsageError(f"{file}: {error}") from None
+        _check_names(values, type_info(Settings), f"{file}: ")
+    for variable, value in environment.items():
+        if variable.startswith(_PREFIX):
+            nested: Any = value
+            for name in reversed(variable.removeprefix(_PREFIX).lower().split("__")):
+                nested = {name: nested}
+            _check_names(nested, type_info(Settings), f"{variable}: ")
+            _merge(values, nested)
+    try:
+        return msgspec.convert(values | {"workspace": str(workspace.resolve())}, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"a setting is wrong: {str(error).replace('$.', '')}") from None
+
+
+def _check_names(values: object, expected: Type, where: str) -> None:
+    if not isinstance(values, dict):
+        return
+    for name, value in values.items():
+        if isinstance(expected, DictType):
+            if not re.fullmatch(r"[a-z0-9_]+", name):
+                raise UsageError(f"{where}write the name {name!r} in lower-case letters, digits and _")
+            _check_names(value, expected.value_type, where)
+        elif isinstance(expected, StructType):
+            known = {entry.name: entry.type for entry in expected.fields}
+            if name not in known:
+                raise UsageError(f"{where}unknown setting {name!r}; {suggest(name, known)}")
+            _check_names(value, known[name], where)
+
+
+def _merge(values: dict[str, Any], overrides: dict[str, Any]) -> None:
+    for name, value in overrides.items():
+        if isinstance(value, dict) and isinstance(values.get(name), dict):
+            _merge(values[name], value)
+        else:
+            values[name] = value

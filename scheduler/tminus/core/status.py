@@ -1,0 +1,43 @@
+"""The states of executions, instances and runs."""
+
+from enum import StrEnum
+
+WITH_REJECTS = "COMPLETED WITH REJECTS"
+
+
+class Status(StrEnum):
+    """Of a job or step execution. The values are Spring Batch's."""
+
+    STARTED = "STARTED"
+    STOPPING = "STOPPING"
+    STOPPED = "STOPPED"
+    FAILED = "FAILED"
+    COMPLETED = "COMPLETED"
+    ABANDONED = "ABANDONED"
+
+
+UNDER_WAY = (Status.STARTED, Status.STOPPING)
+
+
+class Purpose(StrEnum):
+    """Why an execution was started."""
+
+    LOAD = "load"
+    RELOAD = "reload"
+    MEND = "mend"
+    ABANDON = "abandon"
+
+
+class State(StrEnum):
+    """Of an instance or a run."""
+
+    RUNNING = "RUNNING"
+    WAITING = "WAITING"
+    STOPPED = "STOPPED"
+    FAILED = "FAILED"
+    COMPLETED = "COMPLETED"
+    ABANDONED = "ABANDONED"
+    # Only runs have these.
+    QUEUED = "QUEUED"
+    REFUSED = "REFUSED"
+    INTERRUPTED = "INTERRUPTED"

@@ -1,0 +1,1 @@
+"""What tminus keeps in databases: history, leases, the run queue and checkpoints."""

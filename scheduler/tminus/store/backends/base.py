@@ -1,0 +1,49 @@
+"""What each kind of database must provide."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import ClassVar
+
+from sqlalchemy import URL, Connection, Engine
+
+from tminus.core.settings import Settings
+
+
+class Backend(ABC):
+    kind: ClassVar[str]
+    now_ms: ClassVar[str]  # SQL for the database's clock, in milliseconds since 1970
+    driver_error: ClassVar[type[Exception]]
+    engine: Engine
+
+    def __init__(self, url: URL, settings: Settings, token: str) -> None:
+        """Every connection is tagged with `token`, so that a successor can end it."""
+        self.url = url
+        self.settings = settings
+        self.token = token
+
+    @abstractmethod
+    def allow_long_transactions(self, connection: Connection) -> None:
+        """Lift the idle limit that keeps a frozen process from holding bookkeeping locks."""
+
+    @abstractmethod
+    def end_connections(self, connection: Connection, token: str) -> None:
+        """End every other connection that is tagged with `token`."""
+
+    @abstractmethod
+    def ddl_lock(self, connection: Connection) -> AbstractContextManager[object]:
+        """Lets one process at a time create tables."""
+
+    @abstractmethod
+    def is_outage(self, error: BaseException) -> bool:
+        """Might the same work succeed in a while?"""
+
+    @abstractmethod
+    def is_wrong_setting(self, error: BaseException) -> bool:
+        """A wrong password, a missing database, a missing privilege?"""
+
+    @abstractmethod
+    def is_bad_row(self, error: BaseException) -> bool:
+        """Did the database refuse a row for what it holds?"""
+
+    def message(self, error: BaseException) -> str:
+        return " ".join(str(error).split())

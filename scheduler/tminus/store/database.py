@@ -1,0 +1,123 @@
+"""One database: short transactions that outlast an outage, and connections for long ones."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from tminus.core.errors import Outage, TminusError, UsageError
+from tminus.core.patience import FIRST_CONTACT_SECONDS, Patience
+from tminus.core.settings import Settings
+from tminus.store.backends.base import Backend
+
+Result = TypeVar("Result")
+
+
+class Database:
+    def __init__(self, name: str, url: str, settings: Settings, token: str, stop: threading.Event) -> None:
+        self.name = name
+        self.settings = settings
+        self.backend = _backend(name, url, settings, token)
+        self.address = self.backend.url.set(query={}).render_as_string(hide_password=True)
+        self.has_answered = False
+        self._stop = stop
+
+    def read(self, work: Callable[[Connection], Result]) -> Result:
+        return self.write(work, reading=True)
+
+    def write(
+        self, work: Callable[[Connection], Result], outage_seconds: float | None = None, **options: Any
+    ) -> Result:
+        """Run `work` in a transaction. It runs again if the commit's answer is lost, and must allow that."""
+        patience = self.patience()
+        if outage_seconds is not None:
+            patience.seconds = outage_seconds
+        while True:
+            try:
+                with self.explaining(), self.backend.engine.connect() as connection:
+                    self.has_answered = True
+                    with connection.execution_options(**options).begin():
+                        return work(connection)
+            except Outage as outage:
+                self._wait(patience, outage)
+
+    def _wait(self, patience: Patience, outage: Outage) -> None:
+        if self.has_answered:
+            patience.wait(str(outage))
+            return
+        patience.seconds = min(patience.seconds, FIRST_CONTACT_SECONDS)
+        try:
+            patience.wait(str(outage))
+        except Outage as error:
+            raise UsageError(f"{error}; check the URL, and that the server is running") from None
+
+    def patience(self) -> Patience:
+        return Patience(self.settings.outage_seconds, self._stop)
+
+    @contextmanager
+    def connect_for_rows(self) -> Iterator[Connection]:
+        """A connection of its own, with no limit on the length of a transaction and no retry."""
+        with self.explaining():
+            connection = self.backend.engine.connect()
+            try:
+                with connection.execution_options(reading=True).begin():
+                    self.backend.allow_long_transactions(connection)
+                yield connection.execution_options(reading=False)
+            finally:
+                with suppress(DBAPIError):
+                    connection.invalidate()  # its session settings must not return to the pool
+                    connection.close()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turn the driver's errors into ours."""
+        try:
+            yield
+        except (DBAPIError, self.backend.driver_error) as error:
+            cause = driver_error(error)
+            message = f"{self.address}: {self.backend.message(cause)}"
+            if self.backend.is_outage(cause) or getattr(error, "connection_invalidated", False):
+                raise Outage(message) from error
+            raise (UsageError if self.backend.is_wrong_setting(cause) else TminusError)(message) from error
+
+    def close(self) -> None:
+        self.backend.engine.dispose()
+
+
+def driver_error(error: BaseException) -> BaseException:
+    return error.orig if isinstance(error, DBAPIError) and error.orig else error
+
+
+def _backend(name: str, written: str, settings: Settings, token: str) -> Backend:
+    try:
+        url = make_url(written)
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    kind = url.get_backend_name()
+    if "@" in (url.host or ""):
+        raise UsageError(f"in the URL of the database {name!r}, write an @ in the password as %40")
+    try:
+        if kind == "sqlite":
+            from tminus.store.backends.sqlite import SQLite
+
+            return SQLite(url, settings, token)
+        if kind in ("postgresql", "postgres"):
+            from tminus.store.backends.postgres import Postgres
+
+            return Postgres(url, settings, token)
+        if kind in ("mysql", "mariadb") and url.database:
+            from tminus.store.backends.mysql import MySQL
+
+            return MySQL(url, settings, token)
+    except ImportError:
+        extra = "postgres" if kind.startswith("postgres") else "mysql"
+        raise UsageError(
+            f"the driver for {kind} is missing; install tminus with the extra [{extra}]"
+        ) from None
+    raise UsageError(
+        f"the URL of the database {name!r} is not understood; write postgresql://user:password@host/name, "
+        "mysql://user:password@host/name or sqlite:///file"
+    )

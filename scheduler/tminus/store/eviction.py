@@ -1,0 +1,127 @@
+"""Finds owners that have died or frozen, fences them out and closes their work."""
+
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, delete, select, update
+
+from tminus.core.errors import TminusError
+from tminus.core.logs import log
+from tminus.core.status import State, Status
+from tminus.store import checkpoints, lease, tables
+from tminus.store.checkpoints import Checkpoint
+from tminus.store.executions import Ending, end_execution, record_tally
+from tminus.store.repository import Repository
+from tminus.store.tables import owner
+
+_DEATH_SECONDS = 10
+
+
+def evict_dead_owners(repository: Repository) -> None:
+    database = repository.db
+    query = select(owner, (owner.c.expires_ms < lease.clock(database)).label("expired"))
+    for row in database.read(lambda connection: connection.execute(query).all()):
+        if row.token == repository.token:
+            continue
+        process = f"its process ({row.pid} on {row.host})"
+        if lease.holds_its_lock(row, database) is False:
+            _evict(repository, row, Status.FAILED, f"{process} died")
+        elif row.expired and database.backend.kind != "sqlite":
+            _evict(
+                repository,
+                row,
+                Status.FAILED,
+                f"{process} sent no heartbeat and lost its lease",
+                if_silent=True,
+            )
+
+
+def evict_by_force(repository: Repository, token: str, message: str) -> None:
+    """End an owner that does not answer a stop. On this host its process is killed."""
+    database = repository.db
+    row = database.read(lambda connection: connection.execute(select(owner).filter_by(token=token)).first())
+    if row is None:
+        return
+    if lease.holds_its_lock(row, database) and (row.host, row.pid_space) == (
+        socket.gethostname(),
+        lease.pid_space(),
+    ):
+        with suppress(ProcessLookupError):
+            os.kill(row.pid, signal.SIGKILL)
+        deadline = time.monotonic() + _DEATH_SECONDS
+        while lease.holds_its_lock(row, database) and time.monotonic() < deadline:
+            time.sleep(0.01)
+    _evict(repository, row, Status.STOPPED, message)
+
+
+def _evict(repository: Repository, row: Any, status: Status, message: str, if_silent: bool = False) -> None:
+    database, spring = repository.db, repository.spring
+    work = (
+        select(tables.execution.c.job_execution_id, tables.execution.c.run_id, spring.execution.c.status)
+        .add_columns(tables.instance.c.job_name, tables.instance.c.job_key)
+        .where(tables.execution.c.owner == row.token)
+        .where(tables.execution.c.job_execution_id == spring.execution.c.job_execution_id)
+        .where(tables.execution.c.job_instance_id == tables.instance.c.job_instance_id)
+    )
+
+    def close(connection: Connection) -> list[Any]:
+        database.backend.end_connections(connection, row.token)  # first: they may hold the locks that we need
+        condition = [owner.c.expires_ms == row.expires_ms] if if_silent else []
+        if not connection.execute(delete(owner).where(owner.c.token == row.token, *condition)).rowcount:
+            return []  # it woke up in time, or another process was first
+        executions = connection.execute(work).all()
+        # What somebody asked to stop is not resumed unasked.
+        stopped = status == Status.STOPPED or any(
+            execution.status == Status.STOPPING for execution in executions
+        )
+        for execution in executions:
+            instance = checkpoints.of_instance(execution.job_name, execution.job_key)
+            checkpoints.fence_out(
+                connection, row.token, instance, tables.checkpoint.c.database_name == database.name
+            )
+            end_execution(connection, spring, execution.job_execution_id, Ending(status, status, message))
+        connection.execute(
+            update(tables.run)
+            .where(tables.run.c.owner == row.token, tables.run.c.state == State.RUNNING)
+            .values(
+                state=State.STOPPED if stopped else State.INTERRUPTED, message=message, ended_at=tables.now()
+            )
+        )
+        return list(executions)
+
+    for execution in database.write(close):
+        log.warning("closed an execution", closed=execution.job_execution_id, reason=message)
+        _fence_other_databases(repository, row.token, execution)
+    if lease.holds_its_lock(row, database) is False:
+        with suppress(OSError):
+            Path(row.lock_file).unlink()
+
+
+def _fence_other_databases(repository: Repository, token: str, execution: Any) -> None:
+    instance = checkpoints.of_instance(execution.job_name, execution.job_key)
+    copies = repository.db.read(lambda connection: checkpoints.find(connection, instance))
+    for name in {copy.database_name for copy in copies if copy.holder == token} - {repository.db.name}:
+        # If this fails, nothing is at stake: the successor fences when it claims the checkpoint.
+        with suppress(TminusError):
+            _fence(repository, name, token, instance)
+
+
+def _fence(repository: Repository, database_name: str, token: str, instance: Any) -> None:
+    database = repository.unchecked_database(database_name)
+
+    def fence(connection: Connection) -> list[Checkpoint]:
+        database.backend.end_connections(connection, token)
+        return checkpoints.fence_out(connection, token, instance)
+
+    def follow(connection: Connection) -> None:
+        for truth in truths:
+            checkpoints.copy(connection, truth)
+            record_tally(connection, repository.spring, truth.tally)
+
+    truths = database.write(fence, outage_seconds=0, lock_seconds=5)
+    repository.db.write(follow)

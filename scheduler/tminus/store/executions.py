@@ -1,0 +1,295 @@
+"""Starting and ending executions: one at a time for each instance."""
+
+import json
+import socket
+import time
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from tminus.core.accounting import Counts, Json
+from tminus.core.errors import AlreadyComplete, LeaseLost, Refused, Stopped
+from tminus.core.parameters import BoundParameters, as_text
+from tminus.core.secrets import mask
+from tminus.core.status import UNDER_WAY, Purpose, State, Status
+from tminus.store import checkpoints, lease, tables
+from tminus.store.checkpoints import Edition
+from tminus.store.repository import Repository
+from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
+
+_LOOK_SECONDS = 0.05
+_SETTLED = (State.COMPLETED, State.ABANDONED)
+_JAVA_TYPES = {
+    str: "java.lang.String",
+    int: "java.lang.Long",
+    bool: "java.lang.Boolean",
+    Decimal: "java.math.BigDecimal",
+    date: "java.time.LocalDate",
+    datetime: "java.time.LocalDateTime",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Who wants an execution, and what for."""
+
+    purpose: Purpose
+    requested_by: str
+    reason: str | None = None
+    run_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    exit_code: str
+    message: str = ""
+
+    def values(self) -> Json:
+        now = tables.now()
+        outcome = {"status": self.status, "exit_code": self.exit_code, "exit_message": storable(self.message)}
+        return outcome | {"end_time": now, "last_updated": now}
+
+
+class Execution:
+    """An execution that this process owns."""
+
+    id: int
+    instance_id: int
+    epoch: int
+
+    def __init__(
+        self, repository: Repository, job_name: str, parameters: BoundParameters, cause: Cause
+    ) -> None:
+        self.repository = repository
+        self.job_name = job_name
+        self.parameters = parameters
+        self.cause = cause
+        self._spring = repository.spring
+        self._looked_at = 0.0
+        repository.db.read(
+            lambda connection: refuse_if_not_due(connection, job_name, parameters, cause.purpose)
+        )
+        self._lease = repository.lease
+        repository.db.write(self._add_instance)
+        repository.db.write(self._start)
+
+    def _add_instance(self, connection: Connection) -> None:
+        if find_instance(connection, self.job_name, self.parameters.key):
+            return
+        names = {"job_name": self.job_name, "job_key": self.parameters.key}
+        try:
+            with connection.begin_nested():
+                instance_id = inserted_id(connection, self._spring.instance, names)
+        except IntegrityError:
+            return  # another launch was first
+        connection.execute(
+            insert(tables.instance).values(
+                job_instance_id=instance_id,
+                business_date=self.parameters.business_date,
+                parameters=json.dumps(self.parameters.identity, ensure_ascii=False),
+                state=State.WAITING,
+                epoch=0,
+                **names,
+            )
+        )
+
+    def _start(self, connection: Connection) -> None:
+        self._lease.confirm(connection)
+        instance = find_instance(connection, self.job_name, self.parameters.key, lock=True)
+        if hasattr(self, "id") and (instance.job_execution_id, instance.epoch) == (self.id, self.epoch):
+            return  # our own start, whose answer was lost
+        refuse_if_not_due(connection, self.job_name, self.parameters, self.cause.purpose)
+        self.instance_id = instance.job_instance_id
+        # From the clock, so that epochs still grow if the repository is ever lost or restored.
+        self.epoch = max(
+            instance.epoch + 1, connection.execute(select(lease.clock(self.repository.db))).scalar_one()
+        )
+        self.id = inserted_id(
+            connection, self._spring.execution, {"job_instance_id": self.instance_id, **_started()}
+        )
+        ids = {"job_execution_id": self.id}
+        connection.execute(insert(self._spring.job_context), ids)
+        for name, value in self.parameters.items():
+            if value is not None:
+                connection.execute(
+                    insert(self._spring.parameter).values(
+                        parameter_name=name,
+                        parameter_type=_JAVA_TYPES[type(value)],
+                        parameter_value=as_text(value),
+                        identifying="Y" if name in self.parameters.identity else "N",
+                        **ids,
+                    )
+                )
+        connection.execute(
+            insert(tables.execution).values(
+                job_instance_id=self.instance_id,
+                owner=self.repository.token,
+                host=socket.gethostname(),
+                **vars(self.cause) | ids,
+            )
+        )
+        self._supersede_interrupted_reloads(connection)
+        # A day that is being reloaded is still whole.
+        state = instance.state if instance.state in _SETTLED else State.RUNNING
+        state = (
+            State.ABANDONED if self.cause.purpose == Purpose.ABANDON and state != State.COMPLETED else state
+        )
+        connection.execute(
+            update(tables.instance)
+            .where(tables.instance.c.job_instance_id == self.instance_id)
+            .values(state=state, epoch=self.epoch, **ids)
+        )
+
+    def _supersede_interrupted_reloads(self, connection: Connection) -> None:
+        """Resumed later by the service, an old reload would undo a newer correction."""
+        if self.cause.purpose != Purpose.LOAD:
+            earlier = select(tables.execution.c.run_id).filter_by(
+                job_instance_id=self.instance_id, purpose=Purpose.RELOAD
+            )
+            waiting = tables.run.c.state.in_((State.INTERRUPTED, State.QUEUED))
+            connection.execute(
+                update(tables.run).where(tables.run.c.id.in_(earlier), waiting).values(state=State.FAILED)
+            )
+
+    def check(self, now: bool = False) -> None:
+        """Raise if a stop was asked for, or if this process has been replaced."""
+        if self.repository.stop.is_set():
+            raise Stopped("stopped by a signal")
+        if not now and time.monotonic() - self._looked_at < _LOOK_SECONDS:
+            return
+        self._looked_at = time.monotonic()
+        execution = self._spring.execution.c
+        query = select(execution.status, execution.exit_message).where(execution.job_execution_id == self.id)
+        status, message = self.repository.db.read(lambda connection: connection.execute(query).one())
+        if status == Status.STOPPING:
+            raise Stopped(message)
+        if status != Status.STARTED:
+            raise LeaseLost
+
+    def has_completed(self, step_name: str) -> bool:
+        """Did the instance's last attempt to load this step succeed?"""
+        step, execution = self._spring.step.c, tables.execution.c
+        query = (
+            select(step.status)
+            .where(step.job_execution_id == execution.job_execution_id, step.step_name == step_name)
+            .where(execution.job_instance_id == self.instance_id, execution.purpose == Purpose.LOAD)
+            .order_by(step.step_execution_id.desc())
+        )
+        return (
+            self.repository.db.read(lambda connection: connection.scalar(query.limit(1))) == Status.COMPLETED
+        )
+
+    def start_step(self, name: str) -> int:
+        step = self._spring.step
+        names = {"job_execution_id": self.id, "step_name": name}
+
+        def start(connection: Connection) -> int:
+            self._lease.confirm(connection)
+            under_way = select(step.c.step_execution_id).filter_by(status=Status.STARTED, **names)
+            if earlier := connection.scalar(under_way):
+                return int(earlier)
+            step_id = inserted_id(connection, step, names | _started())
+            connection.execute(insert(self._spring.step_context).values(step_execution_id=step_id))
+            return step_id
+
+        return self.repository.db.write(start)
+
+    def end_step(self, step_id: int, ending: Ending, rollbacks: int) -> None:
+        step = self._spring.step
+        change = update(step).where(step.c.step_execution_id == step_id, step.c.status == Status.STARTED)
+        self.repository.db.write(
+            lambda c: c.execute(change.values(rollback_count=rollbacks, **ending.values()))
+        )
+
+    def end(self, ending: Ending) -> None:
+        def close(connection: Connection) -> None:
+            self._lease.confirm(connection)
+            end_execution(connection, self._spring, self.id, ending)
+
+        self.repository.db.write(close)
+
+
+def find_instance(connection: Connection, job_name: str, job_key: str, lock: bool = False) -> Any:
+    query = select(tables.instance).filter_by(job_name=job_name, job_key=job_key)
+    return connection.execute(query.with_for_update() if lock else query).first()
+
+
+def refuse_if_not_due(
+    connection: Connection, job_name: str, parameters: BoundParameters, purpose: Purpose
+) -> None:
+    instance = find_instance(connection, job_name, parameters.key)
+    if instance is None:
+        return
+    name = instance_name(job_name, parameters.identity)
+    latest = select(tables.execution).filter_by(job_execution_id=instance.job_execution_id)
+    if (running := connection.execute(latest).first()) and running.owner:
+        raise Refused(f"{name} is already running, as execution {running.job_execution_id} on {running.host}")
+    if purpose == Purpose.LOAD and instance.state in _SETTLED:
+        refusal = AlreadyComplete if instance.state == State.COMPLETED else Refused
+        raise refusal(
+            f"{name} is already {instance.state.lower()}; to replace it, add --reload --reason TEXT"
+        )
+
+
+def instance_name(job_name: str, identity: Json) -> str:
+    return " ".join(
+        [job_name, *(value if name == "date" else f"{name}={value}" for name, value in identity.items())]
+    )
+
+
+def end_execution(connection: Connection, spring: SpringTables, execution_id: int, ending: Ending) -> None:
+    """Close an execution that is under way, with its open steps, and settle its instance's state."""
+    for table in (spring.step, spring.execution):
+        under_way = update(table).where(
+            table.c.job_execution_id == execution_id, table.c.status.in_(UNDER_WAY)
+        )
+        closed = connection.execute(under_way.values(version=table.c.version + 1, **ending.values())).rowcount
+    if not closed:
+        return
+    instance_id = select(tables.execution.c.job_instance_id).filter_by(job_execution_id=execution_id)
+    is_instance = tables.instance.c.job_instance_id == connection.scalar(instance_id)
+    instance = connection.execute(select(tables.instance).where(is_instance)).one()
+    if ending.status == Status.COMPLETED or instance.state not in _SETTLED:
+        state = State.WAITING if ending.exit_code == State.WAITING else State(ending.status)
+        connection.execute(update(tables.instance).where(is_instance).values(state=state))
+    counts, _open_rejects = instance_counts(connection, instance.job_name, instance.job_key)
+    ended = update(tables.execution).filter_by(job_execution_id=execution_id)
+    connection.execute(ended.values(owner=None, **tables.count_values(counts)))
+
+
+def instance_counts(connection: Connection, job_name: str, job_key: str) -> tuple[Counts, int]:
+    """An instance's counts, and how many of its rejects are open."""
+    live = checkpoints.find(
+        connection, checkpoints.of_instance(job_name, job_key), tables.checkpoint.c.state == Edition.LIVE
+    )
+    counts = sum((checkpoint.counts for checkpoint in live), Counts())
+    return counts, counts.rejected - sum(checkpoint.dismissed_count for checkpoint in live)
+
+
+def record_tally(connection: Connection, spring: SpringTables, tally: Json) -> None:
+    counts = {name: count for name, count in tally.items() if name != "step_execution_id"}
+    if counts and tally["step_execution_id"]:
+        connection.execute(
+            spring.step_update, counts | {"step": tally["step_execution_id"], "last_updated": tables.now()}
+        )
+
+
+def storable(message: str) -> str:
+    return mask(message).replace("\0", "\\0").encode(errors="replace").decode()[:MESSAGE_LENGTH]
+
+
+def inserted_id(connection: Connection, table: Any, values: Json) -> int:
+    key: Any = connection.execute(insert(table), values).inserted_primary_key
+    return int(key[0])
+
+
+def _started() -> Json:
+    now = tables.now()
+    return {"status": Status.STARTED, "exit_code": "EXECUTING"} | dict.fromkeys(
+        ("create_time", "start_time", "last_updated"), now
+    )

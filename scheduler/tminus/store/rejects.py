@@ -1,0 +1,50 @@
+"""Reading and closing rejects, in the database where their step wrote."""
+
+from collections.abc import Collection, Iterator
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from tminus.store import checkpoints, tables
+from tminus.store.checkpoints import Checkpoint, Edition
+from tminus.store.repository import Repository
+from tminus.store.tables import reject
+
+
+class RejectState(StrEnum):
+    OPEN = "open"
+    APPLIED = "applied"
+    DISMISSED = "dismissed"
+
+
+def of_instance(
+    repository: Repository, job_name: str, job_key: str, closed_too: bool = False
+) -> Iterator[Any]:
+    """The live edition's rejects, by step, file and line. Each row has its `step_name` too."""
+    live = checkpoints.of_instance(job_name, job_key) & (tables.checkpoint.c.state == Edition.LIVE)
+    copies = repository.db.read(lambda connection: checkpoints.find(connection, live))
+    query = (
+        select(reject, tables.checkpoint.c.step_name)
+        .where(reject.c.checkpoint_id == tables.checkpoint.c.id, live)
+        .where(*([] if closed_too else [reject.c.state == RejectState.OPEN]))
+        .order_by(tables.checkpoint.c.step_name, reject.c.file_name, reject.c.line)
+    )
+    for name in sorted({copy.database_name for copy in copies}):
+        with repository.database(name).connect_for_rows() as connection:
+            yield from connection.execution_options(reading=True, yield_per=2000).execute(query)
+
+
+def open_ones(connection: Connection, checkpoint: Checkpoint, ids: Collection[int]) -> list[Any]:
+    query = select(reject).filter_by(checkpoint_id=checkpoint.id, state=RejectState.OPEN)
+    ordered = sorted(ids)
+    batches = (ordered[start : start + 10_000] for start in range(0, len(ordered), 10_000))
+    rows = [row for batch in batches for row in connection.execute(query.where(reject.c.id.in_(batch)))]
+    return sorted(rows, key=lambda row: (row.file_name, row.line))
+
+
+def close(
+    connection: Connection, reject_id: int, state: RejectState, by: str, note: str, mended: str | None
+) -> None:
+    values = {"state": state, "closed_by": by, "closed_at": tables.now(), "note": note, "mended": mended}
+    connection.execute(update(reject).filter_by(id=reject_id), values)

@@ -1,0 +1,112 @@
+"""Creates and upgrades tminus's own tables, or prints their SQL for a DBA."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, Dialect, Table, insert, inspect, select
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+from tminus.core.errors import UsageError
+from tminus.store import tables
+from tminus.store.database import Database
+from tminus.store.spring_tables import SpringTables
+
+VERSION = "0001"
+
+
+def ensure(database: Database, spring: SpringTables | None) -> None:
+    """`spring` is None for a database that holds data but not the repository."""
+    if database.read(lambda connection: _is_current(connection, spring)):
+        return
+
+    def create(connection: Connection) -> None:
+        with database.backend.ddl_lock(connection):
+            names = _names(connection)
+            _refuse_foreign_tables(database, names, spring)
+            if _version(connection, names) not in (None, VERSION):
+                migrate(connection, spring)
+                names = _names(connection)
+            # MySQL commits each of these, so a crash may have left some: make only what is missing.
+            for statement in _statements(connection.dialect, spring, names):
+                connection.exec_driver_sql(statement)
+            if _version(connection, _names(connection)) is None:
+                connection.execute(insert(tables.version).values(version_num=VERSION))
+
+    try:
+        database.write(create)
+    except UsageError as error:
+        if error.__cause__ is None:
+            raise
+        option = "" if spring else f" --database {database.name}"
+        raise UsageError(
+            f"tminus cannot create its tables ({error}); give a DBA the output of: tminus schema{option}"
+        ) from error
+
+
+def script(dialect: Dialect, spring: SpringTables | None, grantee: str | None) -> list[str]:
+    statements = _statements(dialect, spring, set())
+    statements.append(f"INSERT INTO {tables.version.name} (version_num) VALUES ('{VERSION}')")
+    if grantee:
+        for table in _tables(spring):
+            statements.append(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {table.name} TO {grantee}")
+            if dialect.name == "postgresql" and (column := table.autoincrement_column) is not None:
+                statements.append(f"GRANT USAGE ON SEQUENCE {table.name}_{column.name}_seq TO {grantee}")
+        if spring:
+            statements.append(f"GRANT SELECT ON {tables.DAYS_VIEW} TO {grantee}")
+    return statements
+
+
+def migrate(connection: Connection, spring: SpringTables | None) -> None:
+    from alembic import command, config, util  # slow to import, and rarely needed
+
+    options = config.Config(attributes={"connection": connection, "prefix": spring and spring.prefix})
+    options.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+    try:
+        command.upgrade(options, "head")
+    except util.CommandError:
+        raise UsageError("this database was written by a later release of tminus; upgrade tminus") from None
+
+
+def _tables(spring: SpringTables | None) -> list[Table]:
+    repository = [*spring.metadata.sorted_tables, *tables.in_repository.sorted_tables] if spring else []
+    # tminus_instance comes first: it marks the BATCH_* tables that follow as ours.
+    repository.sort(key=lambda table: table is not tables.instance)
+    return [*tables.beside_data.sorted_tables, *repository]
+
+
+def _statements(dialect: Dialect, spring: SpringTables | None, existing: set[str]) -> list[str]:
+    statements = []
+    for table in _tables(spring):
+        if table.name.lower() not in existing:
+            indexes = sorted(table.indexes, key=lambda index: str(index.name))
+            for ddl in (CreateTable(table), *map(CreateIndex, indexes)):
+                statements.append(str(ddl.compile(dialect=dialect)).strip())
+    if spring and tables.DAYS_VIEW not in existing:
+        statements.append(f"CREATE VIEW {tables.DAYS_VIEW} AS\n{tables.DAYS_QUERY}")
+    return statements
+
+
+def _is_current(connection: Connection, spring: SpringTables | None) -> bool:
+    names = _names(connection)
+    wanted = {table.name.lower() for table in _tables(spring)} | ({tables.DAYS_VIEW} if spring else set())
+    return wanted <= names and _version(connection, names) == VERSION
+
+
+def _refuse_foreign_tables(database: Database, names: set[str], spring: SpringTables | None) -> None:
+    if spring is None:
+        return
+    if spring.instance.name.lower() in names and tables.instance.name not in names:
+        raise UsageError(
+            f"{database.address} holds {spring.prefix}* tables that tminus did not make, probably Spring "
+            "Batch's; set another table_prefix, or use another database"
+        )
+    if spring.instance.name.lower() not in names and tables.DAYS_VIEW in names:
+        raise UsageError(f"the repository in {database.address} was made with another table_prefix")
+
+
+def _names(connection: Connection) -> set[str]:
+    inspector = inspect(connection)
+    return {name.lower() for name in (*inspector.get_table_names(), *inspector.get_view_names())}
+
+
+def _version(connection: Connection, names: set[str]) -> str | None:
+    return connection.scalar(select(tables.version)) if tables.version.name in names else None
