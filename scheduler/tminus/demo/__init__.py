@@ -1,0 +1,1 @@
+"""Made-up files and a loopback SFTP server, for trying tminus out."""
