@@ -1,0 +1,1 @@
+"""When handlers run, and for which date."""
