@@ -26,10 +26,12 @@ def ensure(database: Database, spring: SpringTables | None) -> None:
                 migrate(connection, spring)
                 names = _names(connection)
             # MySQL commits each of these, so a crash may have left some: make only what is missing.
-            for statement in _statements(connection.dialect, spring, names):
+            for statement in _statements(connection.dialect, spring, names | _indexes(connection, spring)):
                 connection.exec_driver_sql(statement)
             if _version(connection, _names(connection)) is None:
-                connection.execute(insert(tables.version).values(version_num=VERSION))
+                # MySQL's lock ends before this commits, so the next in line may get here too.
+                stamp = insert(tables.version).prefix_with("IGNORE", dialect="mysql")
+                connection.execute(stamp.values(version_num=VERSION))
 
     try:
         database.write(create)
@@ -59,7 +61,8 @@ def migrate(connection: Connection, spring: SpringTables | None) -> None:
     from alembic import command, config, util  # slow to import, and rarely needed
 
     options = config.Config(attributes={"connection": connection, "prefix": spring and spring.prefix})
-    options.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+    folder = Path(__file__).with_name("migrations")
+    options.set_main_option("script_location", str(folder).replace("%", "%%"))
     try:
         command.upgrade(options, "head")
     except util.CommandError:
@@ -77,9 +80,10 @@ def _statements(dialect: Dialect, spring: SpringTables | None, existing: set[str
     statements = []
     for table in _tables(spring):
         if table.name.lower() not in existing:
-            indexes = sorted(table.indexes, key=lambda index: str(index.name))
-            for ddl in (CreateTable(table), *map(CreateIndex, indexes)):
-                statements.append(str(ddl.compile(dialect=dialect)).strip())
+            statements.append(str(CreateTable(table).compile(dialect=dialect)).strip())
+        for index in sorted(table.indexes, key=lambda index: str(index.name)):
+            if index.name not in existing:
+                statements.append(str(CreateIndex(index).compile(dialect=dialect)))
     if spring and tables.DAYS_VIEW not in existing:
         statements.append(f"CREATE VIEW {tables.DAYS_VIEW} AS\n{tables.DAYS_QUERY}")
     return statements
@@ -99,13 +103,19 @@ def _refuse_foreign_tables(database: Database, names: set[str], spring: SpringTa
             f"{database.address} holds {spring.prefix}* tables that tminus did not make, probably Spring "
             "Batch's; set another table_prefix, or use another database"
         )
-    if spring.instance.name.lower() not in names and tables.DAYS_VIEW in names:
+    if tables.DAYS_VIEW in names and not {name.lower() for name in spring.metadata.tables} <= names:
         raise UsageError(f"the repository in {database.address} was made with another table_prefix")
 
 
 def _names(connection: Connection) -> set[str]:
     inspector = inspect(connection)
     return {name.lower() for name in (*inspector.get_table_names(), *inspector.get_view_names())}
+
+
+def _indexes(connection: Connection, spring: SpringTables | None) -> set[str]:
+    inspector, ours = inspect(connection), {table.name.lower() for table in _tables(spring)}
+    present = [name for name in inspector.get_table_names() if name.lower() in ours]
+    return {str(index["name"]).lower() for name in present for index in inspector.get_indexes(name)}
 
 
 def _version(connection: Connection, names: set[str]) -> str | None:

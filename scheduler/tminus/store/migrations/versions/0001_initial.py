@@ -1,0 +1,233 @@
+"""The first schema. It imports nothing of tminus, so that it stays as it is when the tables change."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import context, op
+from sqlalchemy import JSON, BigInteger, Boolean, Date, Index, Integer, String, Text, UniqueConstraint
+from sqlalchemy.dialects import mysql
+
+revision = "0001"
+down_revision = None
+
+_ID = BigInteger().with_variant(Integer(), "sqlite")
+_TIME = sa.DateTime().with_variant(mysql.DATETIME(fsp=6), "mysql")
+_LONG_TEXT = Text().with_variant(mysql.LONGTEXT(), "mysql")
+_MYSQL: dict[str, Any] = {
+    "mysql_engine": "InnoDB",
+    "mysql_charset": "utf8mb4",
+    "mysql_collate": "utf8mb4_bin",
+}
+_COUNTS = {f"{name}_count": BigInteger for name in ("read", "written", "duplicates", "filtered", "rejected")}
+_DAYS_VIEW = f"""\
+CREATE VIEW tminus_days AS
+SELECT i.job_name, i.business_date, i.parameters, i.job_instance_id, i.job_execution_id,
+  CASE WHEN i.state = 'COMPLETED' AND SUM(c.rejected_count - c.dismissed_count) > 0
+    THEN 'COMPLETED WITH REJECTS' ELSE i.state END AS state,
+  {", ".join(f"COALESCE(SUM(c.{column}), 0) AS {column}" for column in _COUNTS)},
+  COALESCE(SUM(c.rejected_count - c.dismissed_count), 0) AS open_rejects
+FROM tminus_instance i
+LEFT JOIN tminus_checkpoint c ON c.job_name = i.job_name AND c.job_key = i.job_key AND c.state = 'live'
+GROUP BY i.job_name, i.business_date, i.parameters, i.job_instance_id, i.job_execution_id, i.state"""
+
+
+def upgrade() -> None:
+    _beside_data()
+    if prefix := context.config.attributes["prefix"]:
+        _in_repository()
+        _spring_batch(prefix)
+        op.execute(_DAYS_VIEW)
+
+
+def _beside_data() -> None:
+    op.create_table(
+        "tminus_checkpoint",
+        *_key(id=String(32)),
+        *_required(job_name=String(100), job_key=String(32), step_name=String(100), edition=Integer),
+        *_required(state=String(10), instance=JSON, database_name=String(100), target=String(200)),
+        *_required(scope=JSON, holder=String(32), epoch=BigInteger, definition=String(32)),
+        *_required(version=BigInteger),
+        *_optional(position=JSON),
+        *_required(tally=JSON, **_COUNTS, dismissed_count=BigInteger),
+        Index("tminus_checkpoint_instance", "job_name", "job_key"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_file",
+        _serial("id"),
+        *_required(checkpoint_id=String(32), name=String(1000), size=BigInteger, sha256=String(64)),
+        *_required(layout=JSON),
+        *_optional(claim=String(32), live=Boolean),
+        UniqueConstraint("claim", "live", name="tminus_file_claim"),
+        Index("tminus_file_checkpoint", "checkpoint_id"),
+        Index("tminus_file_size", "size"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_reject",
+        _serial("id"),
+        *_required(checkpoint_id=String(32), file_name=String(1000), line=BigInteger),
+        *_optional(column_name=String(200)),
+        *_required(reason=Text, raw=_LONG_TEXT, state=String(10)),
+        *_optional(mended=_LONG_TEXT, note=Text, closed_by=String(200), closed_at=_TIME),
+        Index("tminus_reject_checkpoint", "checkpoint_id", "id"),
+        sqlite_autoincrement=True,
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_stage",
+        *_key(checkpoint_id=String(32), chunk=BigInteger, part=Integer),
+        *_required(data=sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql")),
+        **_MYSQL,
+    )
+
+
+def _in_repository() -> None:
+    op.create_table(
+        "tminus_owner",
+        *_key(token=String(32)),
+        *_required(host=String(255), pid=Integer, pid_space=String(100), lock_file=Text),
+        *_required(expires_ms=BigInteger),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_run",
+        _serial("id"),
+        *_required(name=String(100), fire=String(40)),
+        *_optional(business_date=Date),
+        *_required(planned_at=_TIME, requested_by=String(200), request=JSON, state=String(12)),
+        *_optional(owner=String(32)),
+        *_required(attempts=Integer),
+        *_optional(started_at=_TIME, ended_at=_TIME, message=Text),
+        UniqueConstraint("name", "fire", name="tminus_run_fire"),
+        Index("tminus_run_date", "name", "business_date"),
+        Index("tminus_run_state", "state"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_instance",
+        *_key(job_instance_id=BigInteger),
+        *_required(job_name=String(100), job_key=String(32)),
+        *_optional(business_date=Date),
+        *_required(parameters=Text, state=String(12)),
+        *_optional(job_execution_id=BigInteger),
+        *_required(epoch=BigInteger),
+        UniqueConstraint("job_name", "job_key", name="tminus_instance_key"),
+        Index("tminus_instance_date", "job_name", "business_date"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_execution",
+        *_key(job_execution_id=BigInteger),
+        *_required(job_instance_id=BigInteger),
+        *_optional(run_id=BigInteger),
+        *_required(purpose=String(10)),
+        *_optional(owner=String(32)),
+        *_required(host=String(255), requested_by=String(200)),
+        *_optional(reason=Text),
+        *_required(**_COUNTS),
+        Index("tminus_execution_instance", "job_instance_id"),
+        Index("tminus_execution_run", "run_id"),
+        Index("tminus_execution_owner", "owner"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_fetch",
+        _serial("id"),
+        *_required(job_execution_id=BigInteger, source=String(100), pattern=String(1000), ordinal=Integer),
+        *_required(name=String(1000), size=BigInteger),
+        *_optional(stamp=String(50), sha256=String(64), path=Text),
+        *_required(by_hand=Boolean, faulty=Boolean),
+        Index("tminus_fetch_execution", "job_execution_id", "ordinal"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_log",
+        _serial("id"),
+        *_optional(run_id=BigInteger, job_execution_id=BigInteger),
+        *_required(event=JSON),
+        Index("tminus_log_run", "run_id"),
+        Index("tminus_log_execution", "job_execution_id"),
+        **_MYSQL,
+    )
+
+
+def _spring_batch(prefix: str) -> None:
+    def name(table: str) -> str:
+        return sa.quoted_name(prefix + table, quote=False)
+
+    def reference(parent: str) -> sa.ForeignKeyConstraint:
+        column = f"{parent.lower()}_id"
+        table = sa.Table(name(parent), sa.MetaData(), sa.Column(column, BigInteger))
+        return sa.ForeignKeyConstraint([column], [table.c[column]])
+
+    def progress() -> list[sa.Column[Any]]:
+        return [
+            *_required(create_time=_TIME),
+            *_optional(start_time=_TIME, end_time=_TIME, status=String(10), exit_code=String(2500)),
+            *_optional(exit_message=String(2500), last_updated=_TIME),
+        ]
+
+    op.create_table(
+        name("JOB_INSTANCE"),
+        _serial("job_instance_id"),
+        *_optional(version=BigInteger),
+        *_required(job_name=String(100), job_key=String(32)),
+        UniqueConstraint("job_name", "job_key", name=f"{prefix.lower()}job_instance_key"),
+        **_MYSQL,
+    )
+    op.create_table(
+        name("JOB_EXECUTION"),
+        _serial("job_execution_id"),
+        *_optional(version=BigInteger),
+        *_required(job_instance_id=BigInteger),
+        *progress(),
+        reference("JOB_INSTANCE"),
+        Index(f"{prefix.lower()}job_execution_instance", "job_instance_id"),
+        **_MYSQL,
+    )
+    op.create_table(
+        name("JOB_EXECUTION_PARAMS"),
+        *_required(job_execution_id=BigInteger, parameter_name=String(100), parameter_type=String(100)),
+        *_optional(parameter_value=String(2500)),
+        *_required(identifying=sa.CHAR(1)),
+        reference("JOB_EXECUTION"),
+        Index(f"{prefix.lower()}params_execution", "job_execution_id"),
+        **_MYSQL,
+    )
+    counts = ("commit", "read", "filter", "write", "read_skip", "write_skip", "process_skip", "rollback")
+    op.create_table(
+        name("STEP_EXECUTION"),
+        _serial("step_execution_id"),
+        *_required(version=BigInteger, step_name=String(100), job_execution_id=BigInteger),
+        *progress(),
+        *_optional(**{f"{count}_count": BigInteger for count in counts}),
+        reference("JOB_EXECUTION"),
+        Index(f"{prefix.lower()}step_execution_job", "job_execution_id"),
+        **_MYSQL,
+    )
+    for parent in ("JOB_EXECUTION", "STEP_EXECUTION"):
+        op.create_table(
+            name(f"{parent}_CONTEXT"),
+            *_key(**{f"{parent.lower()}_id": BigInteger}),
+            *_required(short_context=String(2500)),
+            *_optional(serialized_context=_LONG_TEXT),
+            reference(parent),
+            **_MYSQL,
+        )
+
+
+def _serial(name: str) -> sa.Column[int]:
+    return sa.Column(name, _ID, primary_key=True)
+
+
+def _key(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, primary_key=True, autoincrement=False) for name, kind in types.items()]
+
+
+def _required(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name, kind in types.items()]
+
+
+def _optional(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name, kind in types.items()]
