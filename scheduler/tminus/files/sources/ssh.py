@@ -16,7 +16,7 @@ from tminus.files.sources.host_keys import HostKeys
 
 _WINDOW_BYTES = 64 << 20  # never the limit: what we ask for at a time bounds the memory
 _PACKET_BYTES = 128 << 10
-_RECEIVE_BYTES = 1 << 20
+_RECEIVE_BYTES = 4 << 20
 
 
 class Broken(Exception):
