@@ -131,7 +131,9 @@ class SftpSource(Source):
         problem = f"{self.address}: {error}"
         self._broken_logins = self._broken_logins + 1 if isinstance(error, BrokenAtLogin) else 0
         if self._broken_logins >= _MOST_BROKEN_LOGINS:
-            raise Outage(f"{problem}, {self._broken_logins} times; check the user name and the credentials")
+            raise _given_up(
+                f"{problem}, {self._broken_logins} times; check the user name and the credentials"
+            )
         if self._has_answered:
             patience.seconds = self._settings.outage_seconds
             patience.wait(problem)
@@ -139,7 +141,7 @@ class SftpSource(Source):
         advice = f"check the URL of the source {self.name!r}, and that the server is running"
         patience.seconds = min(self._settings.outage_seconds, FIRST_CONTACT_SECONDS)
         if time.monotonic() - self._first_try >= patience.seconds:  # Patience does not count the first try
-            raise Outage(f"{problem}; {advice}")
+            raise _given_up(f"{problem}; {advice}")
         patience.wait(problem)
 
     @cached_property
@@ -188,6 +190,12 @@ class _StopOrClose(threading.Event):
                 return False
             super().wait(min(left, _NOTICE_SECONDS))
         return True
+
+
+def _given_up(problem: str) -> Outage:
+    outage = Outage(problem)
+    outage.waited_out = True
+    return outage
 
 
 def _files(session: Session, folder: bytes) -> list[Entry]:
