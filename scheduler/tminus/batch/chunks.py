@@ -67,10 +67,11 @@ class ChangedInput(TminusError):
 
 
 class OpenReader(Protocol):
-    def chunks(
-        self, size: int, position: Json | None, loaded: Sequence[LoadedFile]
-    ) -> Generator[Chunk, None, None]:
-        """The chunks after `position`. Raises ChangedInput at once if `loaded` is not how the input begins."""
+    def verify(self, loaded: Sequence[LoadedFile]) -> None:
+        """Raise ChangedInput unless the input begins with these files."""
+
+    def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
+        """The chunks after `position`. The same arguments give the same chunks."""
 
 
 class Reader(Protocol):
@@ -101,8 +102,6 @@ class OpenWriter(Sink, Protocol):
 
     def clear_scope(self, connection: Connection) -> int:
         """Delete the instance's rows."""
-
-    def count_scope(self, connection: Connection) -> int: ...
 
     def snapshot_scope(self, connection: Connection) -> Callable[[], dict[str, int]]:
         """Returns a function that counts the rows added, removed and altered since."""

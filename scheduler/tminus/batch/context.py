@@ -9,7 +9,7 @@ from typing import Any
 from tminus.core.accounting import Counts, Reject
 from tminus.core.errors import Stopped
 from tminus.core.parameters import BoundParameters
-from tminus.store.executions import Execution
+from tminus.store.executions import Execution, instance_name
 from tminus.store.repository import Repository
 
 
@@ -45,6 +45,10 @@ class JobContext:
     execution: Execution | None = None  # a dry run has none
     resources: ExitStack = field(default_factory=ExitStack)  # closed when the job ends
     _shared: dict[object, Any] = field(default_factory=dict)
+
+    @property
+    def instance_name(self) -> str:
+        return instance_name(self.job_name, self.parameters.identity)
 
     def check(self) -> None:
         """Raise if the job should stop."""

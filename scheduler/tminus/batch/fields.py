@@ -42,6 +42,7 @@ class Field:
     unsigned: bool = False
     fraction_digits: int = 6
     fixed: Any = None  # an Arrow scalar: the writer fills this column, and the input may only agree
+    unusable: str = ""  # why no input may fill it
 
     @property
     def is_arrow_decimal(self) -> bool:
@@ -72,6 +73,5 @@ class Shape:
 
     target: str
     fields: tuple[Field, ...]
-    keys: tuple[frozenset[str], ...] = ()  # with all the fields of one of these, it can tell duplicates
     generated: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()

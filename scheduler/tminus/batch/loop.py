@@ -42,7 +42,7 @@ class ChunkLoop:
         self._sink = sink
         self._journal = journal
         self._skip_limit = skip_limit
-        self._overlap = sink.can_overlap
+        self._serial_until = 0.0  # after a stand-off, chunks take turns for a while
         self._lane = threading.local()
         self._connections = ExitStack()
 
@@ -50,7 +50,7 @@ class ChunkLoop:
         previous: Future[None] = Future()
         previous.set_result(None)
         in_flight: deque[Future[None]] = deque()
-        with self._connections, ThreadPoolExecutor(2 if self._overlap else 1, "writer") as lanes:
+        with self._connections, ThreadPoolExecutor(2 if self._sink.can_overlap else 1, "writer") as lanes:
             try:
                 for chunk in chunks:
                     prepared = self._sink.prepare(chunk)
@@ -67,7 +67,7 @@ class ChunkLoop:
 
     def _commit(self, chunk: Chunk, prepared: Any, previous: "Future[None]") -> None:
         try:
-            if previous.done() or not self._overlap:
+            if previous.done() or time.monotonic() < self._serial_until:
                 previous.result()
             self._step.job.check()
             with self._journal.database.explaining():
@@ -88,7 +88,7 @@ class ChunkLoop:
             # can see (another collation, a second index). It cannot know that we wait for it, so we yield.
             patience = max(_LEAST_PATIENCE_SECONDS, 3 * (time.monotonic() - began))
             if not previous.done() and wait([previous], patience).not_done:
-                self._overlap = False
+                self._serial_until = time.monotonic() + 10 * patience
                 raise Conflict
             previous.result()
 

@@ -19,7 +19,20 @@ _EXACT = Context(prec=2 * _LONGEST_NUMBER)
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _GROUPED = r"(?:\d+|[1-9]\d{{0,2}}(?:[{0} '’\u00a0\u202f]\d{{3}})+|[1-9]\d?(?:{0}\d\d)+{0}\d{{3}})"
 _NUMBER = {
     mark: re.compile(
@@ -110,6 +123,8 @@ def _decimal(text: str, field: Field, spelling: Spelling) -> Decimal | str:
 
 
 def _integer(text: str, field: Field, spelling: Spelling) -> int:
+    if field.bits == 8 and text.lower() in ("true", "false"):  # MySQL's BOOLEAN is a TINYINT
+        return int(_BOOLEANS[text.lower()])
     value = _number(text, spelling)
     low = 0 if field.unsigned else -(2 ** (field.bits - 1))
     if value != int(value):

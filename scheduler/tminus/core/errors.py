@@ -46,6 +46,8 @@ class BadFile(TminusError):
 class Outage(TminusError):
     """A server is out of reach, and may come back."""
 
+    waited_out = False  # it has had its retries
+
 
 class LeaseLost(TminusError):
     """Another process has taken over."""

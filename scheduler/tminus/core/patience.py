@@ -29,7 +29,9 @@ class Patience:
             return
         waited = time.monotonic() - self._since
         if waited >= self.seconds:
-            raise Outage(f"{problem} (tried for {waited:.0f} s)")
+            outage = Outage(f"{problem} (tried for {waited:.0f} s)")
+            outage.waited_out = True
+            raise outage
         if not self._pause:
             log.warning("retrying", problem=problem, for_seconds=self.seconds)
         self._pause = min(self._pause * 2 or 0.1, 5.0)

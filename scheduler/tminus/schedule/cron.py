@@ -36,7 +36,7 @@ DayRule = Callable[[Month], set[int]]
 class Cron:
     def __init__(self, expression: str, zone: str) -> None:
         self.expression = expression
-        self.zone = _zone(zone)
+        self.zone = parse_zone(zone)
         try:
             self._times, self._days = _parse(expression)
         except ValueError as error:
@@ -245,7 +245,7 @@ def _quartz_weekdays(text: str) -> DayRule:
     return lambda month: set([it for it in month if month[it] == weekday][which])
 
 
-def _zone(name: str) -> ZoneInfo:
+def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):

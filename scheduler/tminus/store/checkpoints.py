@@ -31,10 +31,11 @@ class Checkpoint:
     instance: Json  # the identifying parameters
     database_name: str
     target: str
-    scope: Json
+    scope: Json  # the values that all its rows hold
     holder: str
     epoch: int
     tally: Json  # the holder's step execution: its id and its own counts
+    definition: str = ""  # a digest of how a reload staged its chunks
     version: int = 0
     position: Json | None = None
     counts: Counts = Counts()  # noqa: RUF009 (it is frozen)

@@ -32,9 +32,9 @@ class Database:
         self, work: Callable[[Connection], Result], outage_seconds: float | None = None, **options: Any
     ) -> Result:
         """Run `work` in a transaction. It runs again if the commit's answer is lost, and must allow that."""
-        patience = self.patience()
-        if outage_seconds is not None:
-            patience.seconds = outage_seconds
+        seconds = self.settings.outage_seconds if outage_seconds is None else outage_seconds
+        patience = Patience(seconds, self._stop)
+        first_contact = Patience(min(seconds, FIRST_CONTACT_SECONDS), self._stop)
         while True:
             try:
                 with self.explaining(), self.backend.engine.connect() as connection:
@@ -42,17 +42,10 @@ class Database:
                     with connection.execution_options(**options).begin():
                         return work(connection)
             except Outage as outage:
-                self._wait(patience, outage)
-
-    def _wait(self, patience: Patience, outage: Outage) -> None:
-        if self.has_answered:
-            patience.wait(str(outage))
-            return
-        patience.seconds = min(patience.seconds, FIRST_CONTACT_SECONDS)
-        try:
-            patience.wait(str(outage))
-        except Outage as error:
-            raise UsageError(f"{error}; check the URL, and that the server is running") from None
+                if self.has_answered:
+                    patience.wait(str(outage))
+                else:
+                    _wait_for_first_contact(first_contact, outage)
 
     def patience(self) -> Patience:
         return Patience(self.settings.outage_seconds, self._stop)
@@ -85,6 +78,13 @@ class Database:
 
     def close(self) -> None:
         self.backend.engine.dispose()
+
+
+def _wait_for_first_contact(patience: Patience, outage: Outage) -> None:
+    try:
+        patience.wait(str(outage))
+    except Outage as error:
+        raise UsageError(f"{error}; check the URL, and that the server is running") from None
 
 
 def driver_error(error: BaseException) -> BaseException:

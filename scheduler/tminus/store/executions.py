@@ -22,6 +22,7 @@ from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
 
 _LOOK_SECONDS = 0.05
+_STOP_LOCK_SECONDS = 15
 _SETTLED = (State.COMPLETED, State.ABANDONED)
 _JAVA_TYPES = {
     str: "java.lang.String",
@@ -48,6 +49,10 @@ class Ending:
     status: Status
     exit_code: str
     message: str = ""
+
+    @property
+    def is_failure(self) -> bool:
+        return self.status == Status.FAILED
 
     def values(self) -> Json:
         now = tables.now()
@@ -214,6 +219,13 @@ class Execution:
         self.repository.db.write(close)
 
 
+def ask_to_stop(repository: Repository, execution_id: int, message: str) -> None:
+    table = repository.spring.execution
+    started = update(table).filter_by(job_execution_id=execution_id, status=Status.STARTED)
+    change = started.values(status=Status.STOPPING, exit_message=message, last_updated=tables.now())
+    repository.db.write(lambda connection: connection.execute(change), lock_seconds=_STOP_LOCK_SECONDS)
+
+
 def find_instance(connection: Connection, job_name: str, job_key: str, lock: bool = False) -> Any:
     query = select(tables.instance).filter_by(job_name=job_name, job_key=job_key)
     return connection.execute(query.with_for_update() if lock else query).first()
@@ -229,6 +241,8 @@ def refuse_if_not_due(
     latest = select(tables.execution).filter_by(job_execution_id=instance.job_execution_id)
     if (running := connection.execute(latest).first()) and running.owner:
         raise Refused(f"{name} is already running, as execution {running.job_execution_id} on {running.host}")
+    if purpose == Purpose.MEND and instance.state != State.COMPLETED:
+        raise Refused(f"{name} is {instance.state.lower()}; complete it before you close its rejects")
     if purpose == Purpose.LOAD and instance.state in _SETTLED:
         refusal = AlreadyComplete if instance.state == State.COMPLETED else Refused
         raise refusal(

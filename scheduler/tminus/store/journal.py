@@ -1,7 +1,7 @@
 """What a step records beside its data: checkpoint, files and rejects, in the chunk's own transaction."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,7 +25,8 @@ class Target:
     """Where a step's rows go, and which of the rows there are its instance's."""
 
     name: str
-    scope: Json
+    scope: Json  # column: value
+    marks: Json  # the scope, and any other column that holds one value in all of these rows
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Journal:
             instance=execution.parameters.identity,
             database_name=database.name,
             target=target.name,
-            scope=target.scope,
+            scope=target.marks,
             holder=self._repository.token,
             epoch=execution.epoch,
             tally={"step_execution_id": step_id},
@@ -132,24 +133,38 @@ class Journal:
         self.advance(connection, counts=self.current.counts + counts, position=entry.position, tally=tally)
         if self.database is self._repository.db:
             record_tally(connection, self._repository.spring, tally)
-        if rejects := entry.rejects:
-            connection.execute(insert(tables.reject), [self._reject_row(reject) for reject in rejects])
+        self.add_rejects(connection, entry.rejects)
         if entry.files:
             with _refusing_repeats():
                 connection.execute(insert(tables.loaded_file), [self._file_row(file) for file in entry.files])
+
+    def add_rejects(self, connection: Connection, rejects: Sequence[Reject]) -> None:
+        if rejects:
+            connection.execute(insert(tables.reject), [self._reject_row(reject) for reject in rejects])
+
+    def transact(self, work: Callable[[Connection], None]) -> None:
+        """Run `work`, which may change the checkpoint and may run twice, in a transaction of its own."""
+
+        def attempt(connection: Connection) -> None:
+            found = checkpoints.find(connection, tables.checkpoint.c.id == self.current.id, lock=True)[0]
+            if found.epoch != self._blank.epoch:
+                raise LeaseLost
+            self.current = found
+            work(connection)
+
+        self.database.write(attempt)
 
     def advance(self, connection: Connection, **changes: Any) -> None:
         self.current = checkpoints.advance(connection, self.current, **changes)
         if self.current.edition == self.live.edition:
             self.live = self.current
 
-    def start_over(self, connection: Connection) -> None:
-        """Forget what was staged."""
+    def start_over(self, connection: Connection, definition: str = "") -> None:
+        """Forget what this edition has recorded."""
         for table in (tables.reject, tables.loaded_file, tables.stage):
             connection.execute(delete(table).where(table.c.checkpoint_id == self.current.id))
-        self.advance(
-            connection, position=None, counts=Counts(), target=self._blank.target, scope=self._blank.scope
-        )
+        blank = {name: getattr(self._blank, name) for name in ("position", "counts", "target", "scope")}
+        self.advance(connection, definition=definition, dismissed_count=0, **blank)
 
     def swap(self, connection: Connection) -> None:
         """Make the staged edition the live one."""

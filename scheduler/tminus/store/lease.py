@@ -21,7 +21,7 @@ _BEATS_PER_LEASE = 10
 class Lease:
     def __init__(self, database: Database, token: str) -> None:
         self._database = database
-        self._token = token
+        self.token = token
         self._released = threading.Event()
         if database.backend.kind == "sqlite":
             folder = Path(f"{database.backend.url.database}-owners")
@@ -49,15 +49,15 @@ class Lease:
 
     def confirm(self, connection: Connection) -> None:
         """Renew the lease in a transaction that takes on new work, so that no eviction can miss that work."""
-        renewal = update(owner).where(owner.c.token == self._token).values(expires_ms=self._expiry())
+        renewal = update(owner).where(owner.c.token == self.token).values(expires_ms=self._expiry())
         if not connection.execute(renewal).rowcount:
             raise LeaseLost
 
     def _register(self, connection: Connection) -> None:
-        connection.execute(delete(owner).where(owner.c.token == self._token))
+        connection.execute(delete(owner).where(owner.c.token == self.token))
         connection.execute(
             insert(owner).values(
-                token=self._token,
+                token=self.token,
                 host=socket.gethostname(),
                 pid=os.getpid(),
                 pid_space=pid_space(),
@@ -67,11 +67,11 @@ class Lease:
         )
 
     def _resign(self, connection: Connection) -> bool:
-        runs = exists().where(run.c.state == State.RUNNING, run.c.owner == self._token)
-        executions = exists().where(execution.c.owner == self._token)
+        runs = exists().where(run.c.state == State.RUNNING, run.c.owner == self.token)
+        executions = exists().where(execution.c.owner == self.token)
         if connection.scalar(select(runs | executions)):
             return False
-        connection.execute(delete(owner).where(owner.c.token == self._token))
+        connection.execute(delete(owner).where(owner.c.token == self.token))
         return True
 
     def _expiry(self) -> ColumnElement[Any]:

@@ -69,14 +69,14 @@ def claim(repository: Repository, run_id: int) -> Request | None:
     return repository.db.write(take)
 
 
-def end(repository: Repository, run_id: int, state: State, message: str) -> None:
+def end(
+    repository: Repository, run_id: int, state: State, message: str, outage_seconds: float | None
+) -> None:
     mine = update(run).where(
         run.c.id == run_id, run.c.owner == repository.token, run.c.state == State.RUNNING
     )
-    text = storable(message)
-    repository.db.write(
-        lambda connection: connection.execute(mine.values(state=state, message=text, ended_at=now()))
-    )
+    change = mine.values(state=state, message=storable(message), ended_at=now())
+    repository.db.write(lambda connection: connection.execute(change), outage_seconds)
 
 
 def fail_unclaimed(repository: Repository, run_id: int, message: str) -> None:
@@ -108,8 +108,8 @@ def _alike(connection: Connection, request: Request, state: State) -> list[Any]:
 
 
 def _owned(repository: Repository) -> dict[str, Any]:
-    assert repository.lease  # the owner's row comes before any work that names it
-    return {"state": State.RUNNING, "owner": repository.token, "started_at": now(), "ended_at": None}
+    # Taking the lease here writes the owner's row before any work that names it.
+    return {"state": State.RUNNING, "owner": repository.lease.token, "started_at": now(), "ended_at": None}
 
 
 def _add(repository: Repository, request: Request, fire: str | None, **values: Any) -> int:

@@ -70,6 +70,7 @@ checkpoint = Table(
     Column("scope", JSON, nullable=False),
     Column("holder", String(32), nullable=False),
     Column("epoch", BigInteger, nullable=False),
+    Column("definition", String(32), nullable=False),
     Column("version", BigInteger, nullable=False),
     Column("position", JSON),
     Column("tally", JSON, nullable=False),

@@ -44,7 +44,10 @@ class Postgres(Backend):
 
     def _limit_waits(self, driver: psycopg.Connection[Any], _record: object) -> None:
         limit = int(self.settings.lease_seconds * 1000)
-        driver.execute(f"SET idle_in_transaction_session_timeout = {limit}; SET lock_timeout = {limit}")
+        driver.execute(
+            f"SET idle_in_transaction_session_timeout = {limit}; SET lock_timeout = {limit}; "
+            "SET DateStyle = ISO; SET extra_float_digits = 3"  # stored values are read back as text
+        )
         driver.commit()
 
     def allow_long_transactions(self, connection: Connection) -> None:

@@ -1,0 +1,69 @@
+"""Options and set-up that several commands share."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tminus.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from tminus.core.settings import Settings
+    from tminus.operations.desk import Desk, Subject
+
+Name = Annotated[str, Argument(metavar="NAME", help="A handler, or a job that has none.")]
+Which = Annotated[
+    str, Argument(metavar="EXECUTION|NAME", help="An execution's number, or a name with --date.")
+]
+Date = Annotated[str | None, Option("--date", metavar="D", help="2027-01-03, 20270103 or T-2.")]
+Parameters = Annotated[
+    list[str] | None, Option("-p", metavar="KEY=VALUE", help="A job parameter; may be repeated.")
+]
+Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why; the history keeps it.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def workspace_settings() -> "Settings":
+    from tminus.core.settings import load_settings
+
+    folder = Path(os.environ.get("TMINUS_WORKSPACE", ".")).resolve()
+    if (
+        not any((folder / part).exists() for part in ("jobs", "handlers", "tminus.toml"))
+        and "TMINUS_DATABASE_URL" not in os.environ
+    ):
+        raise UsageError(
+            f"{folder} is no workspace, as it has no jobs/ or handlers/; change to one, or make one: tminus init DIR"
+        )
+    return load_settings(folder)
+
+
+@contextmanager
+def open_desk(stoppable: bool = False, settings: "Settings | None" = None) -> Iterator["Desk"]:
+    from tminus.core.process import prepare_process, stop_on_signals
+
+    stop = stop_on_signals() if stoppable else None
+
+    from tminus.operations.desk import Desk
+    from tminus.store.repository import Repository
+
+    prepare_process()
+    with Repository(settings or workspace_settings(), stop) as repository:
+        yield Desk(repository)
+
+
+def parse_parameters(given: list[str] | None) -> dict[str, str]:
+    parameters: dict[str, str] = {}
+    for text in given or []:
+        name, equals, value = text.partition("=")
+        if not equals or not text.isprintable() or parameters.setdefault(name, value) != value:
+            raise UsageError(f"write each parameter once, as -p KEY=VALUE, found {text!r}")
+    return parameters
+
+
+def subject(which: str, date: str | None, parameters: list[str] | None) -> "Subject":
+    from tminus.operations.desk import Subject
+
+    return Subject(which, date, parse_parameters(parameters))

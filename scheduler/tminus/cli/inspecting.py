@@ -1,0 +1,123 @@
+"""status, show, logs and rejects."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from tminus.cli.common import AsJson, Date, Parameters, Reason, Which, open_desk, subject
+from tminus.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from tminus.batch.mend import Mended
+    from tminus.operations.desk import Desk
+
+
+def status(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="A handler or a job.")] = None,
+    limit: Annotated[int, Option(min=1, max=10_000, help="How many of the latest dates.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List the handlers, and the latest dates with their counts."""
+    with open_desk() as desk:
+        from tminus.cli import output, pages
+        from tminus.operations import reports
+
+        with output.plugins_muted():
+            report = reports.status(desk, name, limit)
+        (output.print_json if as_json else pages.status)(report)
+
+
+def show(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
+    """Show an execution: its counts, steps and files, and the instance's history."""
+    with open_desk() as desk:
+        from tminus.cli import output, pages
+        from tminus.operations import reports
+
+        (output.print_json if as_json else pages.execution)(
+            reports.show(desk, subject(which, date, parameters))
+        )
+
+
+def logs(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
+    """Print an execution's log, from any machine."""
+    with open_desk() as desk:
+        from tminus.cli.output import print_json
+        from tminus.core.logs import as_text
+        from tminus.operations import reports
+
+        for line in reports.logs(desk, subject(which, date, parameters)):
+            if as_json:
+                print_json(line)
+            else:
+                print(as_text(line, sys.stdout.isatty()))
+
+
+def rejects(
+    which: Which,
+    date: Date = None,
+    export: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the open ones as CSV; - is stdout.")
+    ] = None,
+    apply: Annotated[Path | None, Option(metavar="FILE", help="Load the mended rows of an export.")] = None,
+    dismiss: Annotated[list[str] | None, Option(metavar="ID", help="Close one, or 'all', unloaded.")] = None,
+    reason: Reason = None,
+    closed_too: Annotated[bool, Option("--all", help="List the closed ones too.")] = False,
+    parameters: Parameters = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the rows that were set aside, export them, or load them once mended."""
+    if sum(map(bool, (export, apply, dismiss))) > 1:
+        raise UsageError("give only one of --export, --apply and --dismiss")
+    with open_desk() as desk:
+        from tminus.cli import output, pages
+        from tminus.operations import rejects as operations
+
+        execution = desk.execution(subject(which, date, parameters))
+        if export:
+            _export(desk, execution, export, as_json)
+        elif apply:
+            _report(operations.apply(desk, execution, apply, reason), as_json)
+        elif dismiss:
+            _report(operations.dismiss(desk, execution, dismiss, reason), as_json)
+        else:
+            (output.print_json_list if as_json else pages.rejects)(
+                operations.listed(desk, execution, closed_too)
+            )
+
+
+def _export(desk: "Desk", execution: Any, file: Path, as_json: bool) -> None:
+    from tminus.cli.output import print_json, say
+    from tminus.operations.rejects import export
+
+    if str(file) == "-":
+        export(desk, execution, sys.stdout)
+        return
+    if file.exists() and file.stat().st_size:
+        raise UsageError(f"{file} exists, and may hold your edits; name a new file")
+    with file.open(
+        "w", encoding="utf-8-sig", newline=""
+    ) as output:  # the mark tells a spreadsheet the encoding
+        count = export(desk, execution, output)
+    if as_json:
+        print_json({"exported": count, "file": str(file)})
+    else:
+        how = f"tminus rejects {execution.job_execution_id} --apply {file} --reason TEXT"
+        say(f"{count:,} rejects written to {file}; edit the column raw, then: {how}")
+
+
+def _report(mended: "Mended", as_json: bool) -> None:
+    from tminus.cli.output import print_json, say
+
+    if as_json:
+        print_json(vars(mended) | {"still_bad": [vars(reject) for reject in mended.still_bad]})
+    elif mended.dismissed:
+        say(f"dismissed {mended.dismissed:,}")
+    else:
+        for reject in mended.still_bad:
+            say(str(reject))
+        left = f"still bad {len(mended.still_bad):,}, not edited {mended.unchanged:,}"
+        say(f"written {mended.written:,}, duplicates {mended.duplicates:,}, {left}")
+    if mended.still_bad or not (mended.written or mended.duplicates or mended.dismissed):
+        raise Exit(1)

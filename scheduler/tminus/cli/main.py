@@ -1,0 +1,49 @@
+"""The entry point: one clear line for an error, and the design's exit statuses."""
+
+import gc
+import os
+import sys
+
+import typer
+
+from tminus.cli import inspecting, running, setup
+from tminus.core.errors import Stopped, TminusError, describe
+from tminus.core.secrets import mask
+
+app = typer.Typer(
+    help="Loads T-1 settlement files into a database: every row, once, to the cent.",
+    epilog="Exit status: 0 done; 1 failed or stopped; 2 wrong call or setting; 3 refused; 4 no files yet.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    *(
+        setup.demo,
+        setup.init,
+        running.run,
+        running.serve,
+        inspecting.status,
+        inspecting.show,
+        inspecting.logs,
+    ),
+    *(inspecting.rejects, running.stop, running.restart, running.abandon, setup.schema, setup.cron),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    gc.disable()  # until the libraries are loaded: they make many objects and no garbage
+    try:
+        app(prog_name="tminus")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (TminusError, Stopped, OSError) as error:
+        from tminus.core.logs import printable
+
+        print(f"tminus: {printable(mask(describe(error)))}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, TminusError) else 1)
+    finally:
+        gc.freeze()  # the process is about to end, and need not tidy its objects first

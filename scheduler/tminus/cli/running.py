@@ -1,0 +1,175 @@
+"""run, serve, stop, restart and abandon."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from tminus.cli.common import (
+    AsJson,
+    Date,
+    Name,
+    Parameters,
+    Reason,
+    Which,
+    open_desk,
+    parse_parameters,
+    subject,
+)
+
+if TYPE_CHECKING:
+    from tminus.cli.progress import Display
+    from tminus.operations.desk import Desk
+    from tminus.operations.running import Order
+    from tminus.runners.execute import Report
+
+
+def run(
+    name: Name,
+    date: Date = None,
+    first: Annotated[str | None, Option("--from", metavar="D", help="The first date of a range.")] = None,
+    last: Annotated[str | None, Option("--to", metavar="D", help="The last date of a range.")] = None,
+    reload: Annotated[bool, Option("--reload", help="Replace what is loaded for the date.")] = False,
+    reason: Reason = None,
+    files: Annotated[Path | None, Option(metavar="DIR", help="Files that stand in for the source's.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check, and say what would change.")] = False,
+    parameters: Parameters = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a date now; without --date, that of the latest fire."""
+    with open_desk(stoppable=True) as desk:
+        from tminus.operations.running import Order
+
+        order = Order(name, date, first, last, parse_parameters(parameters), reload, reason, files, dry_run)
+        status = carry_out(desk, order, as_json)
+    raise Exit(status)
+
+
+def carry_out(desk: "Desk", order: "Order", as_json: bool) -> int:
+    from tminus.cli.output import plugins_muted, say
+    from tminus.cli.progress import Display
+    from tminus.operations import running
+
+    reports: list[Report] = []
+    with Display() as display:
+        dates = running.run(desk, order, display)
+        while True:
+            with plugins_muted():
+                report = next(dates, None)
+            if report is None:
+                break
+            reports.append(report)
+            _print_report(order.name, report, display, as_json, order.dry_run)
+    if order.first and not as_json:
+        endings = Counter(
+            "passed over" if report.was_complete else report.exit_code.lower() for report in reports
+        )
+        say(f"{len(reports)} dates: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
+    return running.exit_status(reports, is_range=bool(order.first))
+
+
+def _print_report(
+    name: str, report: "Report", display: "Display", as_json: bool, dry_run: bool = False
+) -> None:
+    from tminus.cli import output
+    from tminus.core.accounting import Reject
+
+    display.clear()
+    if as_json:
+        line = output.as_json(report.as_json() | ({"dry_run": True} if dry_run else {}))
+        if dry_run:
+            sys.stdout.write(line[:-1] + ', "bad_rows": [')
+            sys.stdout.writelines(
+                (", " if n else "") + output.as_json(row) for n, row in enumerate(display.bad_rows())
+            )
+        print("]}" if dry_run else line, flush=True)
+        return
+    for row in display.bad_rows():
+        output.say(str(Reject(**row)))
+    title = f"{name} {report.business_date or ''}".strip() + (" (dry run)" if dry_run else "")
+    ending = "already " * report.was_complete + report.exit_code
+    output.say(f"{title}: {ending}" + (f": {report.counts}" if report.results else ""))
+    if changes := report.changes:
+        output.say(
+            "rows that would be " + ", ".join(f"{change} {count:,}" for change, count in changes.items())
+        )
+    if report.error and not sys.stderr.isatty():  # on a terminal, the log's last line has just said it
+        output.say(f"  {report.message}")
+    elif report.counts.rejected and not report.error and not dry_run:
+        output.say(f"  see them with: tminus rejects {report.as_json()['execution_id']}")
+
+
+def serve() -> None:
+    """Fire the handlers on their schedules, and resume what a crash cut short."""
+    with open_desk(stoppable=True) as desk:
+        from tminus import service
+
+        service.serve(desk.repository)
+
+
+def stop(
+    which: Which,
+    date: Date = None,
+    force: Annotated[
+        bool, Option("--force", help="End a frozen execution; on this host, kill its process.")
+    ] = False,
+    parameters: Parameters = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a running execution at its next chunk boundary."""
+    with open_desk() as desk:
+        from tminus.cli.output import print_json, say
+        from tminus.operations import control
+        from tminus.operations.desk import name_of
+
+        for execution in control.stop(desk, subject(which, date, parameters), force):
+            if as_json:
+                print_json({"execution_id": execution.job_execution_id, "status": execution.status})
+            else:
+                hint = "; if it is frozen, add --force" if execution.owner else ""
+                say(
+                    f"execution {execution.job_execution_id} ({name_of(execution)}): {execution.status}{hint}"
+                )
+
+
+def restart(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
+    """Resume a failed or stopped execution, with the parameters that it had."""
+    with open_desk(stoppable=True) as desk:
+        from tminus.cli.output import plugins_muted
+        from tminus.cli.progress import Display
+        from tminus.operations import running
+
+        wanted = subject(which, date, parameters)
+        with Display() as display, plugins_muted():
+            report = running.restart(desk, wanted, display)
+        _print_report(desk.execution(wanted).job_name, report, display, as_json)
+    raise Exit(report.exit_status)
+
+
+def abandon(
+    which: Which,
+    date: Date = None,
+    remove_rows: Annotated[
+        bool, Option("--remove-rows", help="Also delete the rows of this instance.")
+    ] = False,
+    reason: Reason = None,
+    parameters: Parameters = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give up on an unfinished date. Only --reload can load it afterwards."""
+    with open_desk() as desk:
+        from tminus.cli.output import print_json, say
+        from tminus.operations import control
+
+        name, result = control.abandon(desk, subject(which, date, parameters), remove_rows, reason)
+    if as_json:
+        print_json(vars(result))
+    elif result.only_the_reload:
+        say(f"the reload of {name} is abandoned; the day stays complete, with {result.rows_left:,} rows")
+    elif remove_rows:
+        say(f"{name} is abandoned; {result.rows_removed:,} rows removed, 0 rows left")
+    else:
+        hint = "; to delete them, add --remove-rows" if result.rows_left else ""
+        say(f"{name} is abandoned; {result.rows_left:,} rows left{hint}")

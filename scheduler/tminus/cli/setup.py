@@ -1,0 +1,91 @@
+"""demo, init, schema and cron."""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tminus.cli.common import AsJson, open_desk
+from tminus.cli.running import carry_out
+from tminus.core.errors import UsageError
+
+
+def demo(
+    rows: Annotated[int, Option(min=1, max=100_000_000, help="How many rows to make up.")] = 100_000,
+    as_json: AsJson = False,
+) -> None:
+    """Make up a day of files, serve them over SFTP and load them into SQLite."""
+    from tminus.demo.files import write_day
+    from tminus.demo.tour import demo_workspace
+    from tminus.operations.running import Order
+
+    with demo_workspace() as (settings, bank), open_desk(stoppable=True, settings=settings) as desk:
+        day = desk.date("settlement", "T-1")
+        expected = write_day(bank, day, rows, duplicates=0.001)
+        if not as_json:
+            print(
+                f"The bank has {expected.read:,} rows for {day}, {expected.duplicates:,} of them sent twice."
+            )
+        status = carry_out(desk, Order("settlement", str(day)), as_json)
+    if not as_json and not status:
+        print("The demo's files are removed. For a workspace of your own: tminus init DIR")
+    raise Exit(status)
+
+
+def init(folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")]) -> None:
+    """Make a workspace with the settlement job and a sample day."""
+    from tminus.demo import tour
+
+    tour.init(folder)
+    print(f"{folder} is a workspace; its bank is the folder inbox. Load the sample day:")
+    print(f"  cd {shlex.quote(str(folder))} && tminus run settlement --date {tour.SAMPLE_DATE}")
+
+
+def schema(
+    database: Annotated[str, Option(metavar="NAME", help="A named database that jobs write to.")] = "default",
+    user: Annotated[
+        str | None, Option(metavar="NAME", help="Whom to grant to, if not the URL's user.")
+    ] = None,
+) -> None:
+    """Print the SQL and the grants for tminus's own tables, for a DBA."""
+    with open_desk() as desk:
+        from tminus.store.schema import script
+
+        target = desk.repository.unchecked_database(database)
+        backend, dialect = target.backend, target.backend.engine.dialect
+        user = None if backend.kind == "sqlite" else user or backend.url.username
+        grantee = user and dialect.identifier_preparer.quote_identifier(user).replace("%%", "%")
+        for statement in script(
+            dialect, desk.repository.spring if target.name == "default" else None, grantee
+        ):
+            print(f"{statement};")
+        if grantee:
+            print("-- On each table that a job loads, grant SELECT and INSERT; --reload also needs DELETE.")
+
+
+def cron(
+    expression: Annotated[str, Argument(metavar="EXPR", help="Quartz (6 or 7 fields) or Unix (5).")],
+    zone: Annotated[str, Option(metavar="Z", help="As in Asia/Shanghai.")] = "UTC",
+    after: Annotated[str | None, Option(metavar="ISO", help="A time; the default is now.")] = None,
+    count: Annotated[int, Option(min=1, max=10_000)] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """Print a cron's next times."""
+    from tminus.cli.output import print_json
+    from tminus.schedule.cron import Cron
+
+    fires = Cron(expression, zone)
+    try:
+        start = datetime.fromisoformat(after) if after else datetime.now(UTC)
+    except ValueError:
+        raise UsageError(f"{after!r} is not a time; write 2027-01-03T02:30:00+08:00") from None
+    moment: datetime | None = start if start.tzinfo else start.replace(tzinfo=fires.zone)
+    times: list[str] = []
+    while len(times) < count and moment and (moment := fires.next_after(moment)):
+        times.append(moment.isoformat())
+    if as_json:
+        print_json(times)
+    else:
+        print("\n".join(times) or "it never fires again")

@@ -1,0 +1,65 @@
+"""The raw files, kept as they came: FOLDER/<size>-<time>-<SHA-256>/<name>."""
+
+import hashlib
+import os
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tminus.store.fetches import Fetched
+
+_STALE_PART_SECONDS = 600
+
+
+class KeptFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._by_stamp: dict[str, list[Path]] = defaultdict(list)
+        for path in folder.glob("*"):
+            if path.suffix != ".part":
+                self._by_stamp[path.name.rpartition("-")[0]].append(path)
+                continue
+            with suppress(FileNotFoundError):  # left by a crash
+                if time.time() - path.stat().st_mtime > _STALE_PART_SECONDS:
+                    path.unlink()
+
+    def find(self, file: Fetched, since: float = 0) -> Fetched | None:
+        """The latest copy that was fetched when the source showed this size and time."""
+        copies = [folder / file.name for folder in self._by_stamp.get(file.stamp or "", [])]
+        whole = [path for path in copies if is_whole(path, file.size) and path.stat().st_mtime >= since]
+        return _at(file, max(whole, key=lambda path: path.stat().st_mtime_ns)) if whole else None
+
+    def keep(self, file: Fetched, content: Iterable[bytes]) -> Fetched:
+        """The file gets its name only when it is whole and on disk."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        part, digest = self._folder / f"{uuid.uuid4().hex}.part", hashlib.sha256()
+        try:
+            with part.open("wb") as output:
+                for piece in content:
+                    digest.update(piece)
+                    output.write(piece)
+                output.flush()
+                os.fsync(output.fileno())
+            path = (
+                self._folder / f"{'by-hand' if file.by_hand else file.stamp}-{digest.hexdigest()}" / file.name
+            )
+            path.parent.mkdir(exist_ok=True)
+            part.replace(path)
+        except OSError as error:
+            error.filename = error.filename or str(self._folder)
+            raise
+        finally:
+            part.unlink(missing_ok=True)
+        return _at(file, path)
+
+
+def is_whole(path: Path, size: int) -> bool:
+    return path.is_file() and path.stat().st_size == size
+
+
+def _at(file: Fetched, path: Path) -> Fetched:
+    return replace(file, path=str(path), sha256=path.parent.name.rpartition("-")[2])

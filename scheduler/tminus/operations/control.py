@@ -1,0 +1,74 @@
+"""Stops and abandons."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from tminus.core.errors import Refused, UsageError
+from tminus.core.parameters import BoundParameters
+from tminus.core.status import UNDER_WAY, Purpose, State
+from tminus.operations.desk import Desk, Subject, checked_reason, name_of, nothing_ran
+from tminus.store import history, tables
+from tminus.store.eviction import evict_by_force, evict_dead_owners
+from tminus.store.executions import ask_to_stop
+
+if TYPE_CHECKING:
+    from tminus.batch.abandon import Abandoned
+    from tminus.batch.context import JobContext
+    from tminus.batch.job import Job
+
+_STOP_SECONDS = 5  # how long we watch for the stop; it stays asked for
+
+
+def stop(desk: Desk, subject: Subject, force: bool) -> list[Any]:
+    """The executions that were running, as they stand now."""
+    repository = desk.repository
+    if not (found := desk.executions(subject)):
+        raise nothing_ran(subject)
+    if not (running := [execution for execution in found if execution.owner]):
+        raise Refused(
+            f"{name_of(found[0])} is not running: execution {found[0].job_execution_id} is {found[0].status}"
+        )
+    for execution in running:
+        if force:
+            evict_by_force(repository, execution.owner, f"stopped by force by {desk.user}")
+        else:
+            ask_to_stop(repository, execution.job_execution_id, f"stopped by {desk.user}")
+    asked = tables.execution.c.job_execution_id.in_([execution.job_execution_id for execution in running])
+    deadline = time.monotonic() + _STOP_SECONDS
+    while True:
+        evict_dead_owners(repository)
+        running = history.executions(repository, asked)
+        if time.monotonic() > deadline or not any(execution.status in UNDER_WAY for execution in running):
+            return running
+        time.sleep(0.05)
+
+
+def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None) -> tuple[str, "Abandoned"]:
+    from tminus.batch import abandon as batch  # `stop` should not wait for the engine's imports
+
+    found = desk.execution(subject)
+    latest = history.executions(
+        desk.repository, tables.execution.c.job_instance_id == found.job_instance_id, limit=1
+    )[0]
+    has_open_reload = latest.purpose == Purpose.RELOAD and latest.status != State.COMPLETED
+    if latest.state == State.COMPLETED and (remove_rows or not has_open_reload):
+        raise Refused(f"{name_of(latest)} is complete; to replace its rows, use run --reload --reason TEXT")
+    job, context = context_of(desk, latest, checked_reason(reason))
+    return name_of(latest), batch.abandon(job, context, remove_rows)
+
+
+def context_of(desk: Desk, execution: Any, reason: str | None) -> tuple["Job", "JobContext"]:
+    """For more work on an execution's instance."""
+    from tminus.batch.context import JobContext, Options
+
+    job = desk.plugins.job(execution.job_name)
+    declared = {parameter.name for parameter in job.parameters}
+    stored = history.parameters(desk.repository, execution.job_execution_id)
+    parameters = BoundParameters(
+        job.name, job.parameters, {name: stored[name] for name in stored.keys() & declared}
+    )
+    if parameters.key != execution.job_key:
+        raise UsageError(
+            f"the job {job.name!r} no longer has the identifying parameters of {name_of(execution)}"
+        )
+    return job, JobContext(job.name, parameters, desk.repository, Options(desk.user, reason=reason))

@@ -1,0 +1,105 @@
+"""What every operation works with: the workspace, its repository, and who is asking."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tminus.core.errors import UsageError
+from tminus.core.names import this_user
+from tminus.schedule.dates import parse_date
+from tminus.store import history, tables
+from tminus.store.eviction import evict_dead_owners
+from tminus.store.executions import instance_name
+from tminus.store.repository import Repository
+
+if TYPE_CHECKING:
+    from tminus.workspace.plugins import Plugins
+
+_LONGEST_REASON = 2000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An execution's number, or a name with a date and perhaps parameters."""
+
+    name: str
+    date: str | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def execution_id(self) -> int | None:
+        return int(self.name) if self.name.isascii() and self.name.isdigit() and len(self.name) < 19 else None
+
+
+@dataclass
+class Desk:
+    repository: Repository
+    user: str = field(default_factory=this_user)
+
+    @cached_property
+    def plugins(self) -> "Plugins":
+        from tminus.workspace.plugins import load_plugins  # slow, and many commands do without
+
+        return load_plugins(Path(self.repository.settings.workspace))
+
+    def today(self, name: str) -> date:
+        return self.plugins.handler(name).schedule.day_of(datetime.now(UTC))
+
+    def date(self, name: str, text: str) -> date:
+        return parse_date(text, lambda: self.today(name))
+
+    def executions(self, subject: Subject) -> list[Any]:
+        """The execution of that number, or the latest of each instance with that name and date."""
+        evict_dead_owners(self.repository)
+        if (number := subject.execution_id) is not None:
+            if subject.date:
+                raise UsageError("give an execution's number, or a name and --date, but not both")
+            if found := history.executions(self.repository, tables.execution.c.job_execution_id == number):
+                return found
+            raise UsageError(f"there is no execution {number}; tminus status lists them")
+        day = self.date(subject.name, subject.date) if subject.date else None
+        found = history.latest_executions(self.repository, subject.name, day)
+        if not found and not history.days(self.repository, subject.name, 1):
+            self.plugins.handler(subject.name)  # is the name wrong?
+        return [
+            row
+            for row in found
+            if all(
+                json.loads(row.parameters).get(name, value) == value
+                for name, value in subject.parameters.items()
+            )
+        ]
+
+    def execution(self, subject: Subject) -> Any:
+        found = self.executions(subject)
+        if len(found) > 1:
+            choices = ", ".join(f"{row.job_execution_id} ({name_of(row)})" for row in found[:10])
+            raise UsageError(
+                f"{subject.name} has {len(found)} instances on that date; name an execution: {choices}"
+            )
+        if not found:
+            raise nothing_ran(subject)
+        return found[0]
+
+
+def nothing_ran(subject: Subject) -> UsageError:
+    if subject.date is None:
+        return UsageError(f"say which date of {subject.name} you mean, with --date")
+    return UsageError(
+        f"{subject.name} has no execution for {subject.date}; tminus status {subject.name} lists its dates"
+    )
+
+
+def name_of(execution: Any) -> str:
+    return instance_name(execution.job_name, json.loads(execution.parameters))
+
+
+def checked_reason(reason: str | None, needed_by: str | None = None) -> str | None:
+    if needed_by and not (reason and reason.strip()):
+        raise UsageError(f"{needed_by} needs --reason TEXT, which the history keeps")
+    if reason and len(reason) > _LONGEST_REASON:
+        raise UsageError(f"a reason may have up to {_LONGEST_REASON} characters")
+    return reason and reason.encode(errors="replace").decode()

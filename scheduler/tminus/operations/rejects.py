@@ -1,0 +1,122 @@
+"""Lists, exports, applies and dismisses rejects."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from tminus.core.accounting import Json
+from tminus.core.errors import BadFile, Refused, UsageError
+from tminus.operations.control import context_of
+from tminus.operations.desk import Desk, checked_reason, name_of
+from tminus.store import history, rejects
+
+if TYPE_CHECKING:
+    from tminus.batch.mend import Mended, Place
+
+_COLUMNS = ("id", "file", "line", "column", "reason", "raw")
+# A spreadsheet would run these as a formula. The apostrophe is doubled too, so that taking it off is exact.
+_NEEDS_GUARD = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
+_LONGEST_CELL = 8 << 20
+
+
+def listed(desk: Desk, execution: Any, closed_too: bool = False) -> Iterator[Json]:
+    for row in rejects.of_instance(desk.repository, execution.job_name, execution.job_key, closed_too):
+        where = {"id": row.id, "step": row.step_name, "file": row.file_name, "line": row.line}
+        closing = {name: getattr(row, name) for name in ("state", "mended", "note", "closed_by")}
+        yield (
+            where
+            | {"column": row.column_name, "reason": row.reason, "raw": row.raw}
+            | closing
+            | {"closed_at": history.aware(row.closed_at)}
+        )
+
+
+def export(desk: Desk, execution: Any, output: TextIO) -> int:
+    writer, count = csv.writer(output), 0
+    writer.writerow(_COLUMNS)
+    for reject in listed(desk, execution):
+        cells = ["" if reject[name] is None else str(reject[name]) for name in _COLUMNS]
+        writer.writerow(f"'{cell}" if _NEEDS_GUARD.match(cell) else cell for cell in cells)
+        count += 1
+    return count
+
+
+def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> "Mended":
+    from tminus.batch import mend
+
+    reason = checked_reason(reason, "--apply")
+    texts = _read_export(file)
+    states = {_place(reject): reject["state"] for reject in listed(desk, execution, closed_too=True)}
+    for number, name, line in sorted(texts.keys() - states.keys()):
+        raise BadFile(
+            str(file),
+            f"{name_of(execution)} has no reject {number} at {name}:{line}; export again, and edit only the column raw",
+        )
+    if not any(states[place] == rejects.RejectState.OPEN for place in texts):
+        raise Refused(f"every reject in {file} is already closed")
+    return mend.apply(*context_of(desk, execution, reason), texts)
+
+
+def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) -> "Mended":
+    from tminus.batch import mend
+
+    reason = checked_reason(reason, "--dismiss")
+    places = {
+        _place(reject)
+        for reject in listed(desk, execution)
+        if "all" in numbers or str(reject["id"]) in numbers
+    }
+    for number in sorted(set(numbers) - {str(place[0]) for place in places} - ({"all"} if places else set())):
+        raise UsageError(f"{name_of(execution)} has no open reject {number}; tminus rejects lists them")
+    return mend.dismiss(*context_of(desk, execution, reason), places)
+
+
+def _place(reject: Json) -> "Place":
+    return reject["id"], reject["file"], reject["line"]
+
+
+def _read_export(file: Path) -> dict["Place", str]:
+    try:
+        text = file.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadFile(str(file), "is not UTF-8; save it as CSV UTF-8") from None
+    csv.field_size_limit(_LONGEST_CELL)
+    for separator in ",;\t":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+        try:
+            header = next(
+                (names for row in reader if "raw" in (names := [cell.strip().lower() for cell in row])), []
+            )
+        except csv.Error:
+            continue
+        if {"id", "file", "line"} <= set(header):
+            return _read_rows(str(file), reader, header)
+    raise BadFile(str(file), "needs the columns id, file, line and raw, as rejects --export writes them")
+
+
+def _read_rows(file: str, reader: Any, header: list[str]) -> dict["Place", str]:
+    texts: dict[Place, str] = {}
+    try:
+        for row in filter(any, reader):
+            if len(row) != len(header):
+                raise ValueError(
+                    f"has {len(row)} cells, but the header has {len(header)}; keep the raw text in quotes"
+                )
+            cells = {name: _unguarded(cell) for name, cell in zip(header, row, strict=True)}
+            if not (cells["id"].strip().isdecimal() and cells["line"].strip().isdecimal()):
+                raise ValueError("needs the id and the line that the export gave it")
+            if (place := (int(cells["id"]), cells["file"], int(cells["line"]))) in texts:
+                raise ValueError(f"has the reject {place[0]} a second time; keep one")
+            texts[place] = cells["raw"]
+    except (ValueError, csv.Error) as error:
+        raise BadFile(file, str(error), reader.line_num) from None
+    if not texts:
+        raise BadFile(file, "holds no rejects")
+    return texts
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell

@@ -1,0 +1,1 @@
+"""Carries out runs, in this process or in a child."""

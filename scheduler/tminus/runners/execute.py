@@ -1,0 +1,151 @@
+"""Carries out one run in this process, and judges how it ended."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from structlog.contextvars import bound_contextvars
+
+from tminus.batch.context import Options, Watcher
+from tminus.batch.launcher import JobResult
+from tminus.core.accounting import Counts, Json
+from tminus.core.errors import AlreadyComplete, NotYet, Refused, Stopped, TminusError, describe
+from tminus.core.logs import log, recording
+from tminus.core.secrets import mask
+from tminus.core.status import WITH_REJECTS, State
+from tminus.schedule.handlers import Handler
+from tminus.schedule.run import Run
+from tminus.store import runs
+from tminus.store.repository import Repository
+from tminus.store.runs import Request
+
+_STATES = ((Stopped, State.STOPPED), (NotYet, State.WAITING), (Refused, State.REFUSED))
+_GRAVITY = (0, 3, 4, 1, 2)  # of exit statuses, rising
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a run came to."""
+
+    business_date: date | None
+    error: BaseException | None = None
+    results: list[JobResult] = field(default_factory=list)
+
+    @property
+    def state(self) -> State:
+        if self.error is None:
+            return State.COMPLETED
+        return next((state for kind, state in _STATES if isinstance(self.error, kind)), State.FAILED)
+
+    @property
+    def exit_status(self) -> int:
+        return exit_status_of(self.error)
+
+    @property
+    def exit_code(self) -> str:
+        if not self.was_complete and self.error:
+            return self.state
+        return WITH_REJECTS if any(result.open_rejects for result in self.results) else State.COMPLETED
+
+    @property
+    def was_complete(self) -> bool:
+        return isinstance(self.error, AlreadyComplete)
+
+    @property
+    def message(self) -> str:
+        return mask(describe(self.error)) if self.error else ""
+
+    @property
+    def counts(self) -> Counts:
+        return sum((result.counts for result in self.results), Counts())
+
+    @property
+    def changes(self) -> dict[str, int] | None:
+        forecasts = [result.changes for result in self.results if result.changes]
+        return {name: sum(each[name] for each in forecasts) for name in forecasts[0]} if forecasts else None
+
+    def as_json(self) -> Json:
+        failed = [result for result in self.results if result.error is self.error]
+        return {
+            "business_date": self.business_date,
+            "status": self.state,
+            "exit_code": self.exit_code,
+            "execution_id": next((result.execution_id for result in reversed(failed or self.results)), None),
+            **vars(self.counts),
+            "exit_status": self.exit_status,
+            "message": self.message,
+            **(self.changes or {}),
+        }
+
+
+def exit_status_of(error: BaseException | None) -> int:
+    return error.exit_status if isinstance(error, TminusError) else int(error is not None)
+
+
+def worst(statuses: list[int]) -> int:
+    return max(statuses, key=_GRAVITY.index)
+
+
+def execute(
+    handler: Handler, request: Request, repository: Repository, run_id: int | None, watcher: Watcher
+) -> Report:
+    files = Path(request.files) if request.files else None
+    options = Options(
+        request.requested_by, run_id, request.reload, request.reason, files, request.dry_run, watcher
+    )
+    run, raised = Run(request, repository, options), None
+    with logging_for(request, repository, run_id):
+        addresses = {
+            name: repository.unchecked_database(name).address for name in repository.settings.databases
+        }
+        log.info(
+            "run started",
+            database=repository.db.address,
+            **{f"database_{n}": a for n, a in addresses.items()},
+        )
+        try:
+            handler.function(run)
+        except (Exception, Stopped, SystemExit) as error:
+            raised = error
+            if not isinstance(error, TminusError | Stopped):
+                log.debug("the handler raised", exc_info=True)
+        report = Report(request.business_date, _verdict(raised, run.results), run.results)
+        log_ending(report)
+    return report
+
+
+@contextmanager
+def logging_for(request: Request, repository: Repository, run_id: int | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(bound_contextvars(handler=request.name, date=request.business_date, run=run_id))
+        if run_id:
+            stack.enter_context(recording(repository.logs.add))
+        yield
+
+
+def log_ending(report: Report) -> None:
+    details = {"execution": report.as_json()["execution_id"], "status": report.state}
+    if report.error is None:
+        log.info("run ended", **details)
+    else:
+        (log.error if report.state == State.FAILED else log.warning)(report.message, **details)
+
+
+def record_ending(repository: Repository, run_id: int, state: State, report: Report) -> None:
+    try:
+        # The error may be an outage that has had its retries. A run left open is closed as interrupted.
+        runs.end(repository, run_id, state, report.message, outage_seconds=1 if report.error else None)
+    except (TminusError, Stopped) as error:
+        log.warning("could not record the run's ending", reason=error)
+
+
+def _verdict(raised: BaseException | None, results: list[JobResult]) -> BaseException | None:
+    """A job's failure counts even if the handler caught it, unless a later launch completed that instance."""
+    latest = {result.instance: result for result in results}
+    errors = [raised] if raised else []
+    errors += [result.error for result in latest.values() if result.error and not result.is_complete]
+    if errors:
+        return max(errors, key=lambda error: _GRAVITY.index(exit_status_of(error)))
+    return results[0].error if results and all(result.error for result in results) else None

@@ -1,0 +1,95 @@
+"""TableWriter: which table, and what fills its columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+
+from sqlalchemy import Connection, Table, inspect
+
+from tminus.batch.context import JobContext
+from tminus.core.errors import UsageError, suggest
+from tminus.core.logs import log
+from tminus.sql.creation import create
+from tminus.sql.open_table import OpenTable
+from tminus.sql.plan import Const, Param, Wishes, make_plan
+from tminus.sql.stored_table import StoredTable, reflect
+from tminus.store.database import Database
+from tminus.store.repository import DEFAULT
+
+
+@dataclass(frozen=True)
+class TableWriter:
+    """Inserts into a Table, which is created if it is missing, or into an existing table given by name."""
+
+    table: Table | str
+    _: KW_ONLY
+    columns: Mapping[str, str | Param | Const] = field(
+        default_factory=dict
+    )  # column: header, or what fills it
+    key: Sequence[str] = ()  # what makes a row a duplicate, if not the primary or a unique key
+    scope: Sequence[
+        str
+    ] = ()  # which columns say whose a row is, if not those filled from identifying parameters
+    ignore: Sequence[str] = ()  # headers to pass over, and columns to leave at their defaults
+    floats: Sequence[str] = ()  # float columns that hold no money
+    database: str = DEFAULT
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.table, Table | str):
+            raise UsageError("TableWriter takes a SQLAlchemy Table, or a table's name")
+        for option in ("key", "scope", "ignore", "floats"):
+            if isinstance(getattr(self, option), str):
+                raise UsageError(
+                    f"TableWriter's {option} is a list of names, as in {option}=[{getattr(self, option)!r}]"
+                )
+        for column, filler in self.columns.items():
+            if not isinstance(filler, str | Param | Const):
+                raise UsageError(
+                    f"fill the column {column!r} with a header's name, Param(name) or Const(value)"
+                )
+
+    def open(self, context: JobContext, database: Database, connection: Connection) -> OpenTable:
+        declared = self.table if isinstance(self.table, Table) else None
+        if declared is None:
+            stored = self._existing(database, connection)
+        else:
+            stored = self._created(declared, database, connection, temporary=context.options.dry_run)
+        wishes = Wishes(declared, self.columns, self.key, self.scope, self.ignore, self.floats)
+        return OpenTable(
+            make_plan(stored, wishes, context.parameters, database.backend.kind), database, connection
+        )
+
+    def _existing(self, database: Database, connection: Connection) -> StoredTable:
+        schema, _, name = str(self.table).rpartition(".")
+        ours = ("tminus_", database.settings.table_prefix.lower())
+        names = inspect(connection).get_table_names(schema or None)
+        # SQL is written in any letter case, and a table has one spelling here, by which scopes are compared.
+        spelled = (
+            name if name in names else next((known for known in names if known.lower() == name.lower()), name)
+        )
+        if stored := reflect(connection, _other_schema(connection, schema), spelled, None):
+            return stored
+        others = [known for known in names if not known.lower().startswith(ours)]
+        raise UsageError(
+            f"{database.address} has no table {self.table} ({suggest(name, others)}); "
+            "have it created, or give the writer a Table to create"
+        )
+
+    def _created(
+        self, declared: Table, database: Database, connection: Connection, temporary: bool
+    ) -> StoredTable:
+        schema = _other_schema(connection, declared.schema)
+        if stored := reflect(connection, schema, declared.name, declared):
+            return stored
+        if temporary:
+            create(connection, declared, temporary)
+        else:
+            with database.backend.ddl_lock(connection):
+                create(connection, declared, temporary)
+            log.info("created a table", table=declared.name)
+        stored = reflect(connection, None if temporary else schema, declared.name, declared)
+        assert stored
+        return stored
+
+
+def _other_schema(connection: Connection, schema: str | None) -> str | None:
+    return None if schema == connection.dialect.default_schema_name else schema or None

@@ -1,0 +1,1 @@
+"""Finding plugins, and making a new workspace."""

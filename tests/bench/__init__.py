@@ -1,0 +1,1 @@
+"""Times whole `tminus run` processes against each database's own loader."""

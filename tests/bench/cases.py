@@ -1,0 +1,105 @@
+"""What is measured. One round of a case gives our timing and that of its baseline."""
+
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.bench import native
+from tests.bench.data import make_day
+from tests.bench.site import new_site
+from tests.bench.stopwatch import BenchError
+from tests.support.sshd import Sshd
+
+MEMORY_TARGET = 300  # MB a process
+_CHUNK = 5000
+
+
+@dataclass(frozen=True)
+class Bench:
+    server: object  # None for SQLite
+    cache: Path
+    rows: int
+
+    def day(self, **options):
+        return make_day(self.cache, self.rows, **options)
+
+    def site(self):
+        return new_site(self.server, self.cache)
+
+    def ours(self, day, *arguments, **options):
+        with self.site() as site:
+            return site.load(day, *arguments, **options)
+
+
+def against_native(bench):
+    with bench.site() as site:
+        baseline = native.load(site, bench.day())
+    return bench.ours(bench.day()), baseline
+
+
+def with_local_infile(bench):
+    bench.server.set_local_infile(True)
+    return against_native(bench)
+
+
+def over_sftp(bench):
+    day = bench.day()
+    with Sshd() as sshd:
+        with bench.site() as site:
+            baseline = native.fetch_and_load(site, day, sshd)
+        return bench.ours(day, source=sshd.environment(day.folder)), baseline
+
+
+def dirty(bench):
+    baseline = bench.ours(bench.day())
+    return bench.ours(bench.day(duplicates=0.01, bad=0.001), "-p", f"skip_limit={bench.rows}"), baseline
+
+
+def resume(bench):
+    day, most = bench.day(), bench.rows * 9 // 10
+    baseline = bench.ours(day)
+    with bench.site() as site:
+        # With -P, the files beside the script cannot hide the standard library's.
+        program = (sys.executable, "-P", Path(__file__).with_name("interrupted.py"), str(most))
+        site.run(day, program=program, expect=-signal.SIGKILL)
+        if not most - _CHUNK <= (read := site.counts(day)["read"]) <= most:
+            raise BenchError(f"the first attempt was to commit {most} rows, but committed {read}")
+        return site.load(day), baseline
+
+
+def reload(bench):
+    first, corrected = bench.day(), bench.day(seed=2)
+    with bench.site() as site:
+        baseline = site.load(first)
+        return site.load(corrected, "--reload", "--reason", "benchmark"), baseline
+
+
+def alone(bench):
+    return bench.ours(bench.day()), None
+
+
+@dataclass(frozen=True)
+class Case:
+    round: Callable
+    baseline: str
+    target: float | None  # the most that our time may be, as a multiple of the baseline's
+    database: str | None = None  # None: those given with --on
+    rows: int | None = None  # None: as given with --rows
+    rounds: int | None = None
+
+
+CASES = {
+    "postgresql": Case(against_native, r"psql \copy", 1.0, "postgresql"),
+    "mariadb": Case(against_native, "LOAD DATA", 1.0, "mariadb"),
+    "mysql-infile": Case(with_local_infile, "LOAD DATA", 1.0, "mysql"),
+    "mysql": Case(against_native, "LOAD DATA", 1.3, "mysql"),
+    "sqlite": Case(against_native, ".import", 1.25, "sqlite"),
+    "sftp": Case(over_sftp, r"sftp, \copy", 1.15, "postgresql"),
+    "dirty": Case(dirty, "clean load", 1.6),
+    "resume": Case(resume, "full load", 0.3),
+    "reload": Case(reload, "full load", 2.5),
+    "small": Case(alone, "", None, rows=1000),
+    "memory": Case(alone, "", None, rows=20_000_000, rounds=1),
+}

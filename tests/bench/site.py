@@ -1,0 +1,65 @@
+"""A workspace and a database as they are on any night but the first: the tables exist."""
+
+import tempfile
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+
+from tests.bench.data import DAY, make_day
+from tests.bench.stopwatch import BenchError, measure
+from tests.support.sql import query
+from tests.support.workspace import TMINUS, copy_shipped_plugins, environment
+
+
+class Site:
+    def __init__(self, folder, server, url):
+        self.folder = folder
+        self.server = server  # None for SQLite
+        self.url = url
+
+    def run(self, day, *arguments, source=None, program=(TMINUS,), expect=0):
+        settings = source or {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
+        command = [*program, "run", "settlement", "--date", str(day.date), *arguments]
+        return measure(
+            command, expect, cwd=self.folder, env=environment(TMINUS_DATABASE_URL=self.url, **settings)
+        )
+
+    def load(self, day, *arguments, **options):
+        """A run that must leave the right rows and the right counts."""
+        timing = self.run(day, *arguments, **options)
+        self.check_table(day)
+        if (counts := self.counts(day)) != day.counts:
+            raise BenchError(f"the counts are {counts}, not {day.counts}")
+        return timing
+
+    def counts(self, day):
+        columns = ", ".join(f"{name}_count" for name in day.counts)
+        [row] = query(self.url, f"SELECT {columns} FROM tminus_days WHERE business_date = '{day.date}'")
+        return dict(zip(day.counts, map(int, row), strict=True))
+
+    def check_table(self, day):
+        # SQLite holds money as text, and would add it up in floats.
+        cents = "amount * 100" if self.server else "CAST(round(amount * 100) AS INTEGER)"
+        [(rows, total)] = query(
+            self.url, f"SELECT count(*), sum({cents}) FROM settlement WHERE business_date = '{day.date}'"
+        )
+        found, expected = (rows, Decimal(total or 0) / 100), (day.counts["written"], day.amount)
+        if found != expected:
+            raise BenchError(f"the table's count and sum are {found}, not {expected}")
+
+
+@contextmanager
+def new_site(server, cache):
+    """tminus makes the table, so that it and the native loader fill the very same one."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tminus-bench-")))
+        copy_shipped_plugins(folder)
+        site = Site(folder, server, server.new_database() if server else f"sqlite:///{folder / 'bench.db'}")
+        if server:
+            stack.callback(server.drop_database, site.url)
+        site.run(make_day(cache, rows=100, day=DAY - timedelta(1)))
+        query(site.url, "TRUNCATE TABLE settlement" if server else "DELETE FROM settlement")
+        if site.url.startswith("postgresql"):
+            server.execute("CHECKPOINT")
+        yield site

@@ -1,0 +1,27 @@
+"""A short slice of `make chaos`."""
+
+import pytest
+
+from tests.chaos.lab import Lab
+from tests.chaos.site import Layout
+
+SEED = 1
+
+
+@pytest.mark.parametrize("two_databases", [False, True], ids=["one database", "two databases"])
+def test_faults_change_nothing(database_kind, database_server, sshd, two_databases):
+    layout = Layout(database_kind, database_kind if two_databases else None, sftp=not two_databases)
+    with Lab(SEED, servers={database_kind: database_server, "sshd": sshd}) as lab:
+        outcome = lab.run_case(f"{layout}", layout=layout)
+    assert not outcome.failure, outcome.failure
+    assert outcome.struck
+
+
+def test_a_position_saved_after_its_commit_is_caught():
+    faults = ["kill_before_commit", "kill_after_commit"]
+    with Lab(SEED, plant="late_position") as lab:
+        undisturbed = lab.run_case(0, faults=[], layout=Layout("sqlite"))
+        outcomes = (lab.run_case(number, faults=faults, layout=Layout("sqlite")) for number in range(10))
+        failure = next((outcome.failure for outcome in outcomes if outcome.failure), "none was caught")
+    assert not undisturbed.failure, "the planted bug must need a fault to show"
+    assert "differs from an undisturbed run's" in failure
