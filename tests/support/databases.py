@@ -190,7 +190,7 @@ class MySQL(_MySQLFamily):
     def __init__(self, durable=False):
         super().__init__(durable)
         advice = "make .servers/mysql (it needs micromamba), or set MYSQL_PREFIX"
-        prefixes = [os.environ.get("MYSQL_PREFIX"), ROOT / ".servers/mysql", "/opt/mysql-8.4"]
+        prefixes = [os.environ.get("MYSQL_PREFIX"), ROOT / ".servers/mysql"]
         self._program = find_program("mysqld", advice, [Path(prefix, "bin") for prefix in prefixes if prefix])
         if b"MariaDB" in subprocess.check_output([self._program, "--no-defaults", "--version"]):
             raise MissingProgram(f"MySQL is missing ({self._program} is MariaDB); to get it: {advice}")

@@ -50,6 +50,10 @@ class JobContext:
     def instance_name(self) -> str:
         return instance_name(self.job_name, self.parameters.identity)
 
+    @property
+    def execution_id(self) -> int | None:
+        return self.execution.id if self.execution else None
+
     def check(self) -> None:
         """Raise if the job should stop."""
         if self.execution:

@@ -1,4 +1,4 @@
-"""Turns a column of text into its field's type, exactly. Plain values stay in Arrow; odd ones go to Python."""
+"""Turns a column of text into its field's type, exactly. Only odd values leave Arrow for Python."""
 
 from functools import lru_cache
 from typing import Any

@@ -134,7 +134,7 @@ def _forecast(job: Job, context: JobContext) -> JobResult:
 
 
 def _result(context: JobContext, error: BaseException | None) -> JobResult:
-    result = JobResult(context.instance_name, context.execution and context.execution.id, error=error)
+    result = JobResult(context.instance_name, context.execution_id, error=error)
     names = context.job_name, context.parameters.key
     try:
         database = context.repository.db

@@ -15,7 +15,7 @@ from tminus.batch.load import Load, open_load
 from tminus.batch.loop import check_skip_limit
 from tminus.batch.scope import refuse_unsafe_scope
 from tminus.batch.stage_sink import StageSink, staged_chunks
-from tminus.core.accounting import Counts
+from tminus.core.accounting import Counts, Reject
 from tminus.core.errors import Outage
 from tminus.core.logs import log
 from tminus.store.checkpoints import digest
@@ -90,7 +90,7 @@ def _write_staged(connection: Connection, load: Load) -> None:
     """Staging counted what was read; this counts what became of it."""
     journal, context = load.journal, load.context
     staged = journal.current.counts
-    counts, refused = Counts(), []
+    counts, refused = Counts(), list[Reject]()
     for chunk, prepared in _prepared_ahead(connection, load):
         context.job.check()
         entry = chunk.entry(write_within(connection, load.writer, prepared))

@@ -16,8 +16,9 @@ def refuse_unsafe_scope(
 ) -> None:
     if not target.scope:
         raise UsageError(
-            f"no column of {target.name} says which rows belong to {context.instance_name}, so they cannot be "
-            'replaced or removed; fill one from an identifying parameter, as in columns={"day": Param("date")}'
+            f"no column of {target.name} says which rows belong to {context.instance_name}, so they "
+            "cannot be replaced or removed; fill one from an identifying parameter, as in "
+            'columns={"day": Param("date")}'
         )
     row = tables.checkpoint.c
     writers = checkpoints.find(

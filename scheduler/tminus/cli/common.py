@@ -35,7 +35,8 @@ def workspace_settings() -> "Settings":
         and "TMINUS_DATABASE_URL" not in os.environ
     ):
         raise UsageError(
-            f"{folder} is no workspace, as it has no jobs/ or handlers/; change to one, or make one: tminus init DIR"
+            f"{folder} is no workspace, as it has no jobs/ or handlers/; "
+            "change to one, or make one: tminus init DIR"
         )
     return load_settings(folder)
 

@@ -20,7 +20,7 @@ def prepare_process() -> None:
 
 
 def stop_on_signals() -> threading.Event:
-    """The first Ctrl-C or SIGTERM asks for a stop. The second ends the process, which is as safe as any crash."""
+    """The first Ctrl-C or SIGTERM asks for a stop. The second ends the process, as safely as any crash."""
     stop = threading.Event()
 
     def ask(_number: int, _frame: object) -> None:

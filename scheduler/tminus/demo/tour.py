@@ -22,7 +22,7 @@ def init(folder: Path) -> None:
 
 @contextmanager
 def demo_workspace() -> Iterator[tuple[Settings, Path]]:
-    """Its settings, and the folder that its bank serves. The environment plays no part: it may name a real database."""
+    """Its settings and its bank's folder. The environment plays no part: it may name a real database."""
     from tminus.demo.sftp_server import serve_folder
 
     with TemporaryDirectory(prefix="tminus-demo-") as temporary:

@@ -27,7 +27,7 @@ class Dialect:
         return re.compile(rf"{space}(?:{quoted}{space}|{bare})(?:(?P<more>{mark})|\r*+\n|\r*+\Z)".encode())
 
     def split(self, data: bytes, start: int = 0, limit: int | None = None) -> tuple[list[bytes], int] | None:
-        """The values of the record at `start`, and where it ends. None if its quotes or line ends are wrong."""
+        """The values of the record at `start`, and its end. None if its quotes or line ends are wrong."""
         values, limit = [], len(data) if limit is None else limit
         while match := self._value.match(data, start, limit):
             if match["bare"] is None:

@@ -43,9 +43,8 @@ class Fetch:
         by_hand = files_by_hand(context.options.files, pattern, marker) if context.options.files else {}
         source = open_source(self.source, repository.settings, repository.stop)
         context.resources.callback(source.close)
-        execution_id = context.execution and context.execution.id
         record = FetchRecord(
-            repository, context.job_name, parameters.key, execution_id, self.source, str(pattern)
+            repository, context.job_name, parameters.key, context.execution_id, self.source, str(pattern)
         )
         instance = parameters.key[:12]
         if day := parameters.business_date:

@@ -77,8 +77,8 @@ def _search(file: str, lines: list[bytes], layout: Delimited, shape: Shape) -> t
         first = next((line for line in lines if line.strip()), b"")[:80].decode(errors="replace")
         raise BadFile(
             file,
-            f"has no header with the names {names[:300]}; it begins {first!r}. Check that it is a delimited text "
-            f"file in {layout.encoding}, or set the layout's separator and encoding",
+            f"has no header with the names {names[:300]}; it begins {first!r}. Check that it is a "
+            f"delimited text file in {layout.encoding}, or set the layout's separator and encoding",
         )
     return best
 
@@ -156,8 +156,8 @@ def _missing_message(missing: list[Field], unused: list[str], shape: Shape) -> s
     others = f" (it has {', '.join(map(repr, unused[:10]))})" if unused else ""
     header = _nearest(field, unused, 0.5) or "HEADER"
     return (
-        f"the header lacks {names}, which {shape.target} needs{others}; correct the file, or tell the writer what "
-        f'fills it, as in columns={{"{field.name}": "{header}"}}'
+        f"the header lacks {names}, which {shape.target} needs{others}; correct the file, or tell the "
+        f'writer what fills it, as in columns={{"{field.name}": "{header}"}}'
         + (f', or to leave it out with ignore=["{field.name}"]' if field.optional or field.nullable else "")
     )
 

@@ -45,7 +45,7 @@ def list_day(
     for name in sorted({*entries, *known, *by_hand}):
         entry, old = entries.get(name), known.get(name)
         if path := by_hand.get(name):
-            stamp = entry.stamp if entry else old and old.stamp
+            stamp = entry.stamp if entry else old.stamp if old else None
             day.append(Listed(Fetched(name, path.stat().st_size, stamp, by_hand=True), local=path))
         elif entry and not (old and old.by_hand and old.stamp == entry.stamp):
             day.append(Listed(Fetched(name, entry.size, entry.stamp), entry))

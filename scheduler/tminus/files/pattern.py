@@ -34,7 +34,8 @@ def check_template(template: str) -> None:
     folder, _, name = literal.rpartition("/")
     if not name or literal.startswith("/") or ".." in literal.split("/") or re.search(r"[*?[]", folder):
         raise UsageError(
-            f"the pattern {template!r} must name files below the source's folder, with * ? [] in its last part only"
+            f"the pattern {template!r} must name files below the source's folder, "
+            "with * ? [] in its last part only"
         )
 
 

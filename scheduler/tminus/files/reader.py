@@ -66,10 +66,11 @@ def _refuse_repeats(context: JobContext, day: DayFiles, database: Database) -> N
     for index, file in enumerate(day.listing):
         if file.size in suspect_sizes and (other := by_content.get(day.whole(index).sha256)):
             day.blame(file.name)
+            loader = instance_name(context.job_name, other.instance)
             raise BadFile(
                 file.name,
-                f"has the same content as {other.name}, which {instance_name(context.job_name, other.instance)} "
-                "loaded; have the right file sent, or set allow_repeats=True on the Fetch",
+                f"has the same content as {other.name}, which {loader} loaded; "
+                "have the right file sent, or set allow_repeats=True on the Fetch",
             )
 
 

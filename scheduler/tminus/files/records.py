@@ -18,6 +18,7 @@ from tminus.files.layout import Delimited
 
 BLOCK_BYTES = 2 << 20
 LONGEST_RECORD = 1 << 20
+_BAD_QUOTE = 'has a quote that is not closed, or text after its closing quote; write a quote in a value as ""'
 
 
 @dataclass
@@ -175,11 +176,7 @@ def _judge(
     if not values or not text.endswith(b"\n") or (span > 1 and not _is_one_record(values, text, dialect)):
         line = data[start : data.index(b"\n", start)]
         if b'"' in line:
-            return (
-                [],
-                1,
-                'has a quote that is not closed, or text after its closing quote; write a quote in a value as ""',
-            )
+            return [], 1, _BAD_QUOTE
         return [], 1, "has a stray carriage return" if len(line) < LONGEST_RECORD else "is too long"
     if len(values) != dialect.width:
         cure = "; put a value that holds the separator in quotes" if len(values) > dialect.width else ""
@@ -194,7 +191,7 @@ def _judge(
 
 
 def _is_one_record(values: list[bytes], text: bytes, dialect: Dialect) -> bool:
-    """Two stray quotes also make a value of several lines: it then holds the separators of the rows between."""
+    """Two stray quotes also make a value of several lines, which holds the separators of the rows between."""
     mark, enough = dialect.separator.encode(), dialect.width - 1
     swallows = any(b"\n" in value and value.count(mark) >= enough for value in values)
     goes_on_like_a_row = any(line.count(mark) >= enough for line in text.split(b"\n")[1:-1])

@@ -53,7 +53,8 @@ def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> "Mended
     for number, name, line in sorted(texts.keys() - states.keys()):
         raise BadFile(
             str(file),
-            f"{name_of(execution)} has no reject {number} at {name}:{line}; export again, and edit only the column raw",
+            f"{name_of(execution)} has no reject {number} at {name}:{line}; "
+            "export again, and edit only the column raw",
         )
     if not any(states[place] == rejects.RejectState.OPEN for place in texts):
         raise Refused(f"every reject in {file} is already closed")

@@ -43,7 +43,7 @@ def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
         raise UsageError("give the date with --date")
     if order.files and not order.files.is_dir():
         raise UsageError(f"--files needs a folder, and {order.files} is none")
-    files = order.files and str(order.files.resolve())
+    files = str(order.files.resolve()) if order.files else None
     dates = _dates(desk, order, handler)
     for problem in desk.plugins.problems:
         log.warning("a plugin cannot be used", problem=problem)

@@ -25,7 +25,7 @@ class Run:
         self._repository, self._options = repository, options
 
     def launch(self, job: Job, parameters: Mapping[str, Any] | None = None) -> JobResult:
-        """Run a job to its end. Raises if it does not complete; a complete instance gives its earlier result."""
+        """Run a job, and raise unless it completes. A complete instance gives its earlier result."""
         if not isinstance(job, Job):
             raise UsageError(f"run.launch takes a Job, found {job!r}")
         result = launch(job, {**(parameters or {}), **self.parameters}, self._repository, self._options)

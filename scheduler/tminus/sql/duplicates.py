@@ -39,7 +39,7 @@ class Key:
         return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "\0")
 
     def seen_lately(self, rows: pa.RecordBatch) -> pa.Array:
-        """Which rows have a key of an earlier row nearby. The chunk before, which may be in flight, is near."""
+        """Which rows have the key of an earlier row nearby, as in the chunk before: it may be in flight."""
         keys = self.of(rows)
         earlier = sum(map(len, self._recent))
         firsts = pc.index_in(pa.concat_arrays([*self._recent, keys]), keys, skip_nulls=True)

@@ -156,7 +156,8 @@ def _why_unusable(table: StoredTable, field: Field, floats: set[str], dialect: s
         why, exact = "is a float column", "NUMERIC(18, 2)"
         if dialect == "sqlite":
             why, exact = "is a float column (on SQLite, so are NUMERIC and DECIMAL)", "DECIMAL_TEXT(18, 2)"
-        return f'{name} {why}, which would round money; make it {exact}, or if it holds none, add floats=["{field.name}"]'
+        cure = f'make it {exact}, or if it holds none, add floats=["{field.name}"]'
+        return f"{name} {why}, which would round money; {cure}"
     return field.unusable and f'{name} {field.unusable}; leave it out with ignore=["{field.name}"]'
 
 

@@ -13,7 +13,7 @@ from tminus.sql.column_types import field_of, refine, sqlite_type
 _MYSQL_TABLE = "table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name"
 _TRIGGERS = {
     # PostgreSQL checks foreign keys and deferred constraints by triggers too.
-    "postgresql": "SELECT 1 FROM pg_trigger WHERE tgrelid = CAST(:qualified AS regclass) AND (tgtype & 4) > 0",
+    "postgresql": "SELECT 1 FROM pg_trigger WHERE tgrelid = CAST(:qualified AS regclass) AND tgtype & 4 > 0",
     "mysql": "SELECT 1 FROM information_schema.triggers WHERE event_manipulation = 'INSERT' AND "
     "event_object_schema = COALESCE(:schema, DATABASE()) AND event_object_table = :name",
 }
@@ -101,9 +101,8 @@ def _reread_sqlite_columns(
     connection: Connection, name: str, columns: list[Any], primary: tuple[str, ...]
 ) -> None:
     """SQLAlchemy guesses at type names that it does not know, and we must not."""
-    declared = dict(
-        connection.execute(text("SELECT name, type FROM pragma_table_xinfo(:t)"), {"t": name}).tuples().all()
-    )
+    rows = connection.execute(text("SELECT name, type FROM pragma_table_xinfo(:t)"), {"t": name})
+    declared = {row.name: row.type for row in rows}
     for column in columns:
         column["type"] = sqlite_type(declared[column["name"]])
         column["autoincrement"] = (

@@ -185,9 +185,8 @@ class Execution:
             .where(execution.job_instance_id == self.instance_id, execution.purpose == Purpose.LOAD)
             .order_by(step.step_execution_id.desc())
         )
-        return (
-            self.repository.db.read(lambda connection: connection.scalar(query.limit(1))) == Status.COMPLETED
-        )
+        status: str | None = self.repository.db.read(lambda connection: connection.scalar(query.limit(1)))
+        return status == Status.COMPLETED
 
     def start_step(self, name: str) -> int:
         step = self._spring.step

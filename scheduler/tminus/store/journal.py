@@ -239,7 +239,7 @@ def _refusing_repeats() -> Iterator[None]:
         yield
     except IntegrityError:
         raise TminusError(
-            "another instance of this job has just loaded a file with the same content; run again to see which"
+            "another instance of this job has just loaded a file of the same content; run again to see which"
         ) from None
 
 

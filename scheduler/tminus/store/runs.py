@@ -64,7 +64,7 @@ def claim(repository: Repository, run_id: int) -> Request | None:
         queued = update(run).where(run.c.id == run_id, run.c.state == State.QUEUED)
         connection.execute(queued.values(attempts=run.c.attempts + 1, **owned))
         row = connection.execute(select(run).filter_by(id=run_id, owner=repository.token)).first()
-        return row and request_of(row)
+        return request_of(row) if row else None
 
     return repository.db.write(take)
 

@@ -51,9 +51,8 @@ class Plugins:
         if name in self.jobs:
             return self.jobs[name]
         broken = f"; it may be in a plugin that cannot be imported: {self.problems[0]}" if self.broken else ""
-        raise UsageError(
-            f"{self.folder} has no handler or job {name!r}; {suggest(name, {*self.handlers, *self.jobs})}{broken}"
-        )
+        nearest = suggest(name, {*self.handlers, *self.jobs})
+        raise UsageError(f"{self.folder} has no handler or job {name!r}; {nearest}{broken}")
 
 
 def load_plugins(folder: Path) -> Plugins:

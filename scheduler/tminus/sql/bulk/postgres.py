@@ -22,7 +22,8 @@ _TYPES = text(
 class PostgresBulk(Bulk):
     def __init__(self, connection: Connection, table: StoredTable) -> None:
         super().__init__(connection, table)
-        self._types = dict(connection.execute(_TYPES, {"name": self.table_name}).tuples().all())
+        rows = connection.execute(_TYPES, {"name": self.table_name})
+        self._types = {row.attname: row.format_type for row in rows}
         self._binary = {name for name, field in table.fields.items() if _has_binary_form(field)}
 
     def encode(self, rows: pa.RecordBatch) -> tuple[str, bytes]:
