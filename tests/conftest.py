@@ -1,11 +1,14 @@
 """Fixtures for all tests. With NO_SKIPS=1, a skipped test is a failed one."""
 
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.chaos.nursery import Nursery
 from tests.support.databases import MariaDB, MySQL, Postgres
+from tests.support.office import Office
 from tests.support.server import MissingProgram
 from tests.support.sshd import Sshd
 
@@ -73,6 +76,26 @@ def database_url(database_server, tmp_path):
     yield url
     database_server.start()  # a test that failed may have left it stopped
     database_server.drop_database(url)
+
+
+@pytest.fixture(scope="session")
+def nursery():
+    with Nursery() as nursery:
+        yield nursery
+
+
+@pytest.fixture
+def office(nursery, tmp_path):
+    """On SQLite, for what does not depend on the database."""
+    with closing(Office(nursery, tmp_path / "office", f"sqlite:///{tmp_path / 'office.db'}")) as office:
+        yield office
+
+
+@pytest.fixture
+def each_office(nursery, tmp_path, database_url):
+    """On each kind of database in turn."""
+    with closing(Office(nursery, tmp_path / "office", database_url)) as office:
+        yield office
 
 
 @pytest.fixture(autouse=True, scope="session")

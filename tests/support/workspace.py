@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 from tests.support.server import ROOT
@@ -13,6 +14,14 @@ TMINUS = Path(sys.executable).with_name("tminus")
 def copy_shipped_plugins(folder):
     for name in ("jobs", "handlers"):
         shutil.copytree(ROOT / name, folder / name)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.02)
+    return found
 
 
 def environment(**settings):

@@ -55,7 +55,7 @@ class MySQL(Backend):
     def _connect(self, _dialect: object, _record: object, _args: object, options: dict[str, Any]) -> Any:
         # The flag allows LOAD DATA LOCAL from memory. `local_infile` would let a server ask for any file.
         ours = {"charset": "utf8mb4", "local_infile": False, "read_timeout": _CONNECT_SECONDS}
-        options = options | ours | {"client_flag": options["client_flag"] | CLIENT.LOCAL_FILES}
+        options = {**options, **ours, "client_flag": options["client_flag"] | CLIENT.LOCAL_FILES}
         driver: Any = pymysql.connect(**options)
         tag = " ".join(f"WHEN GET_LOCK('{name}', 0) THEN 1" for name in _tags(self.token))
         with driver.cursor() as cursor:

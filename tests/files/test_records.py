@@ -1,0 +1,70 @@
+"""Properties of the record parser."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tminus.files import records
+from tminus.files.dialect import Dialect
+from tminus.files.header import Header
+from tminus.files.layout import Delimited
+
+HEADER = Header(Dialect(",", 3), {})
+noise = st.lists(
+    st.sampled_from([b"a", b",", b",", b'"', b'""', b"\n", b"\r\n", b"\r", b" ", b"\xff", b"\0", b"x,y,z\n"]),
+    max_size=40,
+).map(lambda pieces: b"".join(pieces) + b"\n")
+
+
+def found(blocks):
+    rows, faults = {}, {}
+    for block in blocks:
+        rows |= zip(block.lines, (list(row.values()) for row in block.texts.to_pylist()), strict=True)
+        faults |= block.faults
+    return rows, faults
+
+
+def parse(data, header=HEADER):
+    return records.parse(data, header, Delimited(), 1, is_last=True)
+
+
+@given(st.lists(st.lists(st.text('a é"\n\r', min_size=1), min_size=3, max_size=3)))
+def test_what_a_csv_writer_wrote_is_read_back(rows):
+    csv.writer(text := io.StringIO()).writerows(rows)
+    read, faults = found([parse(text.getvalue().encode())]) if rows else ({}, {})
+    assert (list(read.values()), faults) == (rows, {})
+
+
+@settings(max_examples=400)
+@given(noise)
+def test_every_line_is_in_one_record_or_holds_no_value(data):
+    block = parse(data)
+    starts = [*block.lines, *block.faults]
+    covered = [start + more for start in starts for more in range(block.spans.get(start, 1))]
+    assert len(covered) == len(set(covered))
+    for number, line in enumerate(data.split(b"\n")[:-1], 1):
+        assert number in covered or not line.strip(b' ,"\r')
+
+
+@settings(max_examples=400)
+@given(noise)
+def test_arrow_and_the_careful_grammar_agree(data):
+    block = parse(data)
+    for line, values in found([block])[0].items():
+        careful, _end = HEADER.dialect.split(block.raw(line).encode())
+        assert values == [value.decode() or None for value in careful]
+
+
+@settings(max_examples=200)
+@given(noise, st.integers(0, 60))
+def test_where_blocks_are_cut_makes_no_difference(tmp_path_factory, data, shift):
+    path = tmp_path_factory.getbasetemp() / "cut.csv"
+    data = b"p,q,r\n" * 60 + data * 2
+    path.write_bytes(data)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records, "LONGEST_RECORD", 250)
+        patch.setattr(records, "BLOCK_BYTES", 355 + shift)
+        assert found(records.read_blocks(path, Delimited(), HEADER, 0, 1)) == found([parse(data)])

@@ -1,0 +1,52 @@
+"""The way back in for rejects."""
+
+from tests.support.office import DAY, HEADER, counts
+
+
+def export(office):
+    office.ask("rejects", "--export", path := office.folder / "rejects.csv")
+    return path
+
+
+def test_mended_rejects_load_once_and_the_counts_add_up(each_office):
+    office = each_office
+    office.deliver(HEADER + "1,1,\n2,2x,\n3,3x,\n1,9,\n5,5x,\n6,6x,\n")
+    office.run("-p", "skip_limit=9")
+    path = export(office)
+    path.write_bytes(
+        path.read_bytes().replace(b"2,2x", b"2,2").replace(b"1,9", b"1,1").replace(b"3,3x", b"3,3y")
+    )
+    mend = ("rejects", "--apply", path, "--reason", "typos")
+    result = office.ask(*mend, expect=1)
+    assert (result["written"], result["duplicates"], len(result["still_bad"])) == (1, 1, 1)
+    assert office.ask(*mend, expect=1)["written"] == 0
+    assert (office.ids(), counts(office.ask("show"))) == ([1, 2], (6, 2, 1, 3))
+
+    first = office.ask("rejects")[0]["id"]
+    office.ask("rejects", "--dismiss", first, "--reason", "a test row")
+    assert office.query("SELECT state, open_rejects FROM tminus_days") == [("COMPLETED WITH REJECTS", 2)]
+    office.ask("rejects", "--dismiss", "all", "--reason", "sent again tomorrow")
+    assert office.query("SELECT state, rejected_count FROM tminus_days") == [("COMPLETED", 3)]
+    assert [row["note"] for row in office.ask("rejects", "--all")][:3] == ["typos", "a test row", "typos"]
+
+
+def test_an_export_holds_no_formula_and_comes_back_whole(office):
+    office.deliver(HEADER + "=1+1,x,\n")
+    office.run("-p", "skip_limit=1")
+    path = export(office)
+    assert '"\'=1+1,x,"' in path.read_text()
+    path.write_text(path.read_text().replace(",x,", ",1,"))
+    office.ask("rejects", "--apply", path, "--reason", "typo")
+    assert office.query("SELECT id FROM pay") == [("=1+1",)]
+    office.tminus("rejects", "pay", "--date", DAY, "--apply", path, "--reason", "again", expect=3)
+
+
+def test_an_export_from_before_a_reload_is_refused(office):
+    office.deliver(HEADER + "1,x,\n")
+    office.run("-p", "skip_limit=1")
+    path = export(office)
+    path.write_text(path.read_text().replace(",x,", ",1,"))
+    office.reload("-p", "skip_limit=1")
+    office.tminus("rejects", "pay", "--date", DAY, "--apply", path, "--reason", "typo", expect=1)
+    assert "export again" in office.stderr
+    assert office.ids() == []
