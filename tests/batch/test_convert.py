@@ -8,9 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tminus.batch.convert import convert
+from tminus.batch.convert import convert, plain_pattern
 from tminus.batch.fields import Field, Kind
 from tminus.batch.spellings import Spelling, Unfit, read_value
+from tminus.files.dialect import Dialect
+from tminus.files.header import Header
+from tminus.files.layout import Delimited
+from tminus.files.records import parse
 
 MONEY = Field("x", Kind.DECIMAL, precision=8, scale=2)
 DATE, MOMENT, INSTANT = (Field("x", kind) for kind in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT))
@@ -80,8 +84,11 @@ _MOMENTS = st.from_regex(
 )
 def test_a_column_reads_as_its_values_do_one_by_one(case, spelling):
     field, texts = case
+    header = Header(Dialect(";", 2), {}, typed=((1, plain_pattern(field, spelling), field.arrow_type),))
     values, problems = convert(pa.array(texts, pa.string()), field, spelling)
     for row, text in enumerate(texts):
+        block = parse(f"x;{text}\n".encode(), header, Delimited(), 1, is_last=True)
+        assert convert(block.texts.column(1), field, spelling)[0] == values[row : row + 1]
         try:
             expected = read_value(text, field, spelling)
         except Unfit:

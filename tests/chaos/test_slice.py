@@ -24,4 +24,4 @@ def test_a_position_saved_after_its_commit_is_caught():
         outcomes = (lab.run_case(number, faults=faults, layout=Layout("sqlite")) for number in range(10))
         failure = next((outcome.failure for outcome in outcomes if outcome.failure), "none was caught")
     assert not undisturbed.failure, "the planted bug must need a fault to show"
-    assert "differs from an undisturbed run's" in failure
+    assert "extra, such as" in failure

@@ -27,7 +27,7 @@ def test_the_counts_are_in_springs_tables_and_the_log_names_its_work(each_office
     result = each_office.run(name="daily", day="20260102")
     assert (result["business_date"], result["status"], counts(result)) == (DAY, "COMPLETED", (3, 3, 0, 0))
     assert each_office.query("""
-        SELECT i.JOB_NAME, e.STATUS, p.PARAMETER_VALUE, s.STEP_NAME, s.READ_COUNT, s.WRITE_COUNT, s.COMMIT_COUNT
+        SELECT i.JOB_NAME, e.STATUS, PARAMETER_VALUE, STEP_NAME, READ_COUNT, WRITE_COUNT, COMMIT_COUNT
         FROM BATCH_JOB_INSTANCE i JOIN BATCH_JOB_EXECUTION e USING (JOB_INSTANCE_ID)
         JOIN BATCH_JOB_EXECUTION_PARAMS p USING (JOB_EXECUTION_ID)
         JOIN BATCH_STEP_EXECUTION s USING (JOB_EXECUTION_ID)

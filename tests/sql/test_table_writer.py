@@ -35,8 +35,8 @@ def test_one_reject_more_than_the_limit_rolls_its_chunk_back(each_office):
 def test_every_type_is_stored_exactly_and_known_again(each_office):
     each_office.define("""
         kinds = dict(big=Numeric(38, 10), wide=Numeric(50, 2), n=BigInteger, small=SmallInteger, flag=Boolean,
-            day=Date, at=DateTime, instant=DateTime(timezone=True), clock=Time, uid=Uuid, doc=JSON, rate=Float,
-            note=Text, side=Enum("buy", "sell", name="side"))
+            day=Date, at=DateTime, instant=DateTime(timezone=True), clock=Time, uid=Uuid, doc=JSON,
+            rate=Float, note=Text, side=Enum("buy", "sell", name="side"))
         wide = Table("kinds", MetaData(), Column("id", Integer, primary_key=True, autoincrement=False),
             *(Column(name, kind) for name, kind in kinds.items()))
         pay = Job("pay", load(TableWriter(wide, floats=["rate"]), chunk_size=1))
@@ -104,9 +104,7 @@ def test_a_key_that_the_table_does_not_enforce(each_office, database_kind):
 def test_what_the_database_refuses_is_found_by_bisection(each_office):
     each_office.query("CREATE TABLE parent (id INTEGER PRIMARY KEY)")
     each_office.query("INSERT INTO parent VALUES (1), (2), (3), (4), (6), (7)")
-    each_office.query(
-        "CREATE TABLE t (business_date DATE, id INTEGER CHECK (id <> 3), FOREIGN KEY (id) REFERENCES parent (id))"
-    )
+    each_office.query("CREATE TABLE t (id INTEGER CHECK (id <> 3), FOREIGN KEY (id) REFERENCES parent (id))")
     each_office.define("pay = Job('pay', load(TableWriter('t'), chunk_size=7, skip_limit=2))")
     each_office.deliver(lines(*range(1, 8)))
     assert counts(each_office.run()) == (7, 5, 0, 2)

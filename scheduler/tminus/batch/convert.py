@@ -22,9 +22,11 @@ _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
 
 
 def convert(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array, Problems]:
-    """The typed column, and why some rows do not fit it."""
+    """The typed column, and why some rows do not fit it. One that has its type already is taken as it is."""
     if field.kind == Kind.TEXT:
         values, problems = _check_text(texts, field)
+    elif texts.type != pa.string():
+        values, problems = texts, {}
     else:
         values, problems = _parse(texts, field, spelling)
     if field.fixed is not None:
@@ -53,7 +55,7 @@ def _check_text(texts: pa.Array, field: Field) -> tuple[pa.Array, Problems]:
 
 
 def _parse(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array, Problems]:
-    if pattern := _plain_pattern(field, spelling):
+    if pattern := plain_pattern(field, spelling):
         plain = pc.match_substring_regex(texts, f"^(?:{pattern})$")
         if plain.false_count == 0:
             return texts.cast(field.arrow_type), {}
@@ -77,7 +79,7 @@ def _parse(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array,
 
 
 @lru_cache(maxsize=4096)
-def _plain_pattern(field: Field, spelling: Spelling) -> str | None:
+def plain_pattern(field: Field, spelling: Spelling) -> str | None:
     """Spellings that surely fit, and that Arrow's cast reads just as `read_value` does."""
     sign = "" if field.unsigned else "-?"
     if field.kind == Kind.INTEGER:

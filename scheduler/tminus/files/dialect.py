@@ -1,6 +1,7 @@
 """How one file separates and quotes its values. One grammar serves the quick check and the careful one."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,12 +13,15 @@ class Dialect:
     padded: bool = False  # spaces around the separators are not part of the values
     newline: str = "\n"
 
-    @cached_property
-    def plain_line(self) -> str:
-        """For RE2: a whole record on one line, which Arrow reads just as `split` does."""
+    def plain_line(self, patterns: Mapping[int, str]) -> str:
+        """For RE2: a whole record on one line, which Arrow reads just as `split` does.
+
+        A value whose place has a pattern must match it, or be empty.
+        """
         mark = rf"\x{ord(self.separator):02x}"
-        value = rf'(?:[^"{mark}\r\n\x00][^{mark}\r\n\x00]*|"(?:[^"\r\n\x00]|"")*")?'
-        return rf"{value}(?:{mark}{value}){{{self.width - 1}}}\r?"
+        text = rf'(?:[^"{mark}\r\n\x00][^{mark}\r\n\x00]*|"(?:[^"\r\n\x00]|"")*")?'
+        typed = {place: f'(?:{pattern}|"(?:{pattern})?")?' for place, pattern in patterns.items()}
+        return mark.join(typed.get(place, text) for place in range(self.width)) + r"\r?"
 
     @cached_property
     def _value(self) -> re.Pattern[bytes]:

@@ -9,6 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
+import pyarrow as pa
+
+from tminus.batch.convert import plain_pattern
 from tminus.batch.fields import Field, Kind, Shape
 from tminus.core.errors import BadFile, UsageError
 from tminus.files.dialect import Dialect
@@ -19,6 +22,7 @@ _MOST_LINES_ABOVE = 100
 _HEAD_BYTES = 256 << 10
 _SEPARATORS = ",;\t|"
 _ALIKE = 0.85
+_MOST_TYPED = 50  # RE2 slows down on a longer pattern
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Header:
     unused: tuple[str, ...] = ()
     offset: int = 0  # of the line after it, in the file's own bytes
     line: int = 0
+    typed: tuple[tuple[int, str, pa.DataType], ...] = ()  # place, pattern and type of what Arrow may convert
 
 
 def read_header(path: Path, layout: Delimited, shape: Shape) -> Header:
@@ -45,7 +50,23 @@ def read_header(path: Path, layout: Delimited, shape: Shape) -> Header:
     _refuse_rows_above(path.name, lines[:index], dialect)
     columns, unused = _match(path.name, index + 1, cells, shape)
     offset = list(accumulate(len(raw) + 1 for raw in raw_lines))[index]
-    return Header(dialect, columns, lines[index].rstrip(b"\r"), unused, offset, index + 2)
+    typed = _typed(shape, columns, layout, dialect.separator)
+    return Header(dialect, columns, lines[index].rstrip(b"\r"), unused, offset, index + 2, typed)
+
+
+def _typed(
+    shape: Shape, columns: dict[str, int], layout: Delimited, separator: str
+) -> tuple[tuple[int, str, pa.DataType], ...]:
+    if separator not in _SEPARATORS:  # it might be part of a date or a number
+        return ()
+    uses, spelling = Counter(columns.values()), layout.spelling(separator)
+    typed = [
+        (columns[field.name], pattern, field.arrow_type)
+        for field in shape.fields
+        if uses[columns.get(field.name, -1)] == 1 and field.fixed is None
+        if (pattern := plain_pattern(field, spelling))
+    ]
+    return tuple(typed[:_MOST_TYPED])
 
 
 def normalise(name: str) -> str:

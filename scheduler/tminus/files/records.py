@@ -27,7 +27,7 @@ class Block:
     first_line: int
     line_count: int = 0
     lines_left_over: int = 0
-    texts: pa.RecordBatch = None  # a row for each sound record
+    texts: pa.RecordBatch = None  # a row for each sound record; a column of plain values may have its type
     lines: Sequence[int] = ()  # on which each of them begins
     faults: dict[int, str] = field(default_factory=dict)  # by line
     spans: dict[int, int] = field(default_factory=dict)  # how many lines a record has, if several
@@ -72,9 +72,9 @@ def read_blocks(path: Path, layout: Delimited, header: Header, offset: int, line
 def parse(data: bytes, header: Header, layout: Delimited, first_line: int, is_last: bool) -> Block:
     """`data` holds whole lines. A record that may go on past its end is left for the next block."""
     block, dialect = Block(data, first_line), header.dialect
-    if _is_plain(data, header):
+    if (types := _types_if_plain(data, header)) is not None:
         try:
-            block.texts = _to_arrow(data, dialect)
+            block.texts = _to_arrow(data, dialect, types)
             block.line_count = block.texts.num_rows
             block.lines = range(first_line, first_line + block.line_count)
         except pa.ArrowInvalid:  # not UTF-8
@@ -88,16 +88,24 @@ def parse(data: bytes, header: Header, layout: Delimited, first_line: int, is_la
     return block
 
 
-def _is_plain(data: bytes, header: Header) -> bool:
-    if header.dialect.padded or (header.text and header.text in data):
-        return False
+def _types_if_plain(data: bytes, header: Header) -> dict[int, pa.DataType] | None:
+    """If Arrow can read the block alone: which columns it can convert on the way. One pass checks both."""
+    if header.dialect.padded:
+        return None
+    if header.typed and _every_line_is(data, header.dialect.plain_line({at: p for at, p, _ in header.typed})):
+        return {place: kind for place, _, kind in header.typed}
+    repeats_header = header.text and header.text in data
+    return {} if not repeats_header and _every_line_is(data, header.dialect.plain_line({})) else None
+
+
+def _every_line_is(data: bytes, pattern: str) -> bool:
     whole = pa.Array.from_buffers(
         pa.binary(), 1, [None, pa.array([0, len(data)], pa.int32()).buffers()[1], pa.py_buffer(data)]
     )
-    return bool(pc.match_substring_regex(whole, rf"\A(?:{header.dialect.plain_line}\n)*\z")[0].as_py())
+    return bool(pc.match_substring_regex(whole, rf"\A(?:{pattern}\n)*\z")[0].as_py())
 
 
-def _to_arrow(data: bytes, dialect: Dialect) -> pa.RecordBatch:
+def _to_arrow(data: bytes, dialect: Dialect, types: dict[int, pa.DataType]) -> pa.RecordBatch:
     names = [str(place) for place in range(dialect.width)]
     if not data:
         return pa.record_batch([pa.array([], pa.string())] * len(names), names)
@@ -108,7 +116,9 @@ def _to_arrow(data: bytes, dialect: Dialect) -> pa.RecordBatch:
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True, ignore_empty_lines=False),
         csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            column_types={name: types.get(place, pa.string()) for place, name in enumerate(names)},
+            null_values=[""],
+            strings_can_be_null=True,
         ),
     )
     return table.combine_chunks().to_batches()[0]
@@ -149,14 +159,14 @@ def _parse_with_care(block: Block, header: Header, layout: Delimited, is_last: b
     records += physical[done:count]
     block.lines = [*lines, *range(first + done, first + count)]
     block.line_count, block.lines_left_over = count, len(physical) - count
-    block.texts = _to_arrow(b"\n".join([*records, b""]), dialect)
+    block.texts = _to_arrow(b"\n".join([*records, b""]), dialect, {})
 
 
 def _odd_lines(block: Block, header: Header) -> Sequence[int]:
     if header.dialect.padded:
         return range(len(block.physical))
     lines = pa.array(block.physical, pa.binary())
-    is_odd = pc.invert(pc.match_substring_regex(lines, rf"\A{header.dialect.plain_line}\z"))
+    is_odd = pc.invert(pc.match_substring_regex(lines, rf"\A{header.dialect.plain_line({})}\z"))
     if header.text:
         is_odd = pc.or_(is_odd, pc.match_substring(lines, header.text))
     odd = set(pc.indices_nonzero(is_odd).to_pylist())

@@ -59,8 +59,8 @@ def _exact_type(column: Column[Any], dialect: str) -> types.TypeEngine[Any]:
             return _Named(f"DECIMAL_TEXT{size}")
         if isinstance(kind, types.JSON | types.Uuid):
             return _Named("JSON_TEXT" if isinstance(kind, types.JSON) else "UUID_TEXT")
-        if isinstance(kind, types.Integer) and column is column.table.autoincrement_column:
-            return types.Integer()
+        if isinstance(kind, types.Integer):  # SQLite generates the values of an INTEGER key, and of no other
+            return types.Integer() if column is column.table.autoincrement_column else types.BigInteger()
     if dialect == "mysql":
         if is_decimal and not size:
             raise UsageError(

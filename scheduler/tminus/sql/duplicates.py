@@ -17,6 +17,7 @@ from tminus.sql.bulk.base import Bulk, as_texts
 from tminus.sql.plan import Plan
 
 _STORED = Spelling(".", zone="UTC")
+_NUL = pa.scalar("\0", pa.string())
 _WIDE_WINDOW = 30_000  # rows
 _FLOAT_TOLERANCE = 1e-5  # a column of single precision shows six digits
 
@@ -36,17 +37,19 @@ class Key:
         if self._has_null:
             return pa.nulls(rows.num_rows, pa.string())
         parts = [as_texts(rows[name]) for name in self._varying]
-        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "\0")
+        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, _NUL)
 
     def seen_lately(self, rows: pa.RecordBatch) -> pa.Array:
         """Which rows have the key of an earlier row nearby, as in the chunk before: it may be in flight."""
         keys = self.of(rows)
         earlier = sum(map(len, self._recent))
-        firsts = pc.index_in(pa.concat_arrays([*self._recent, keys]), keys, skip_nulls=True)
-        numbers = pa.arange(0, len(keys))
-        seen = pc.not_equal(firsts[earlier:], numbers).fill_null(False)
-        if firsts[:earlier].null_count < earlier:
-            seen = pc.or_(seen, pc.is_in(numbers, firsts[:earlier].drop_null().cast(pa.int64())))
+        nearby, seen = pa.concat_arrays([*self._recent, keys]), none_of(keys)
+        if self.has_met_repeats or not _only_rises(nearby):
+            firsts = pc.index_in(nearby, keys, skip_nulls=True)
+            numbers = pa.arange(0, len(keys))
+            seen = pc.not_equal(firsts[earlier:], numbers).fill_null(False)
+            if firsts[:earlier].null_count < earlier:
+                seen = pc.or_(seen, pc.is_in(numbers, firsts[:earlier].drop_null().cast(pa.int64())))
         self.has_met_repeats |= seen.true_count > 0
         self._recent.append(keys)
         window = _WIDE_WINDOW if self.has_met_repeats else 0
@@ -69,7 +72,7 @@ class Key:
         wanted = rows.select(self.columns).filter(keys.is_valid())
         found = self._bulk.find(connection, wanted, names) if wanted.num_rows else []
         if not found:
-            return Outcome(), pa.repeat(False, rows.num_rows)
+            return Outcome(), none_of(rows)
         texts = {
             name: pa.array(column, pa.string())
             for name, column in zip(names, zip(*found, strict=True), strict=True)
@@ -98,6 +101,16 @@ class Key:
         key = ", ".join(f"{column} {rows[column][row]}" for column in self._varying)
         ours = as_texts(rows[name][row : row + 1])[0].as_py()
         return f"is {shown(ours)}, but {shown(stored)} in the stored row with the same key ({key})"
+
+
+def none_of(rows: pa.RecordBatch | pa.Array) -> pa.Array:
+    """A mask that picks no row."""
+    return pa.repeat(pa.scalar(False, pa.bool_()), len(rows))
+
+
+def _only_rises(keys: pa.Array) -> bool:
+    """Much cheaper than hashing, and enough for a file in the order of its key."""
+    return bool(pc.less(keys[:-1], keys[1:]).true_count == len(keys) - 1)
 
 
 def _means_the_same(field: Field, ours: object, theirs: object) -> bool:

@@ -15,7 +15,7 @@ from tminus.core.logs import log
 from tminus.sql import scope
 from tminus.sql.bulk import bulk_for
 from tminus.sql.bulk.base import RowsRefused
-from tminus.sql.duplicates import Key
+from tminus.sql.duplicates import Key, none_of
 from tminus.sql.plan import Plan
 from tminus.store.database import Database, driver_error
 
@@ -55,7 +55,7 @@ class OpenTable:
             self._filled = rows.schema.names
             columns = next((key for key in self._plan.keys if set(key) <= set(self._filled)), None)
             self._key = Key(self._plan, self._bulk, columns) if columns else None
-        suspects = self._key.seen_lately(rows) if self._key else pa.repeat(False, rows.num_rows)
+        suspects = self._key.seen_lately(rows) if self._key else none_of(rows)
         return Prepared(rows, suspects, None if self._asks_first else self._encode_others(rows, suspects))
 
     def write(
@@ -101,7 +101,7 @@ class OpenTable:
 
     def _settle(self, connection: Connection, rows: pa.RecordBatch, numbers: pa.Array) -> Outcome:
         """Halve the rows until the one that the database refuses stands alone."""
-        outcome, is_repeat = Outcome(), pa.repeat(False, rows.num_rows)
+        outcome, is_repeat = Outcome(), none_of(rows)
         try:
             with connection.begin_nested(), self._noticing_refusals():
                 if self._key:

@@ -24,7 +24,9 @@ def snapshot(connection: Connection, plan: Plan) -> Callable[[Sequence[str], Seq
         _table(plan, f"tminus_old_{uuid.uuid4().hex}"),
     )
     in_scope = _in_scope(connection, plan, table)
-    connection.execute(CreateTableAs(select(table).where(*in_scope), old.name, temporary=True))
+    # In two statements, as DDL takes no bound values.
+    connection.execute(CreateTableAs(select(table).where(sa.false()), old.name, temporary=True))
+    connection.execute(sa.insert(old).from_select(list(plan.table.fields), select(table).where(*in_scope)))
 
     def common(names: Sequence[str]) -> int:
         """How many rows the old day and the new have alike in these columns."""

@@ -64,7 +64,8 @@ def reflect(
     indexes = [index for index in inspector.get_indexes(name, schema, **options) if _is_plain(index)]
     unique = [primary, *(tuple(index["column_names"]) for index in indexes if index["unique"])]
     quote = connection.dialect.identifier_preparer.quote_identifier
-    names = {"schema": schema, "name": name, "qualified": ".".join(map(quote, filter(None, (schema, name))))}
+    qualified = ".".join(map(quote, filter(None, (schema, name)))).replace("%%", "%")
+    names = {"schema": schema, "name": name, "qualified": qualified}
     return StoredTable(
         schema,
         name,

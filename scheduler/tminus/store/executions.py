@@ -21,7 +21,7 @@ from tminus.store.checkpoints import Edition
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
 
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS = 0.2
 _STOP_LOCK_SECONDS = 15
 _SETTLED = (State.COMPLETED, State.ABANDONED)
 _JAVA_TYPES = {

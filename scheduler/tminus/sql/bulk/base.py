@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 from sqlalchemy import Connection
 
 from tminus.sql.stored_table import StoredTable
@@ -41,6 +42,13 @@ class Bulk(ABC):
 
     def texts(self, values: pa.Array) -> pa.Array:
         return as_texts(values)
+
+    def as_csv(self, columns: Sequence[pa.Array], null: str = "", line_end: str = "\n") -> bytes:
+        """Every value stands in quotes, and `null` does not."""
+        output = pa.BufferOutputStream()
+        options = csv.WriteOptions(include_header=False, null_string=null, eol=line_end, batch_size=5000)
+        csv.write_csv(pa.record_batch([self.texts(c) for c in columns], [""] * len(columns)), output, options)
+        return bytes(output.getvalue().to_pybytes())
 
     def name(self, identifier: str) -> str:
         """Quoted for a statement that the driver sends as it is."""

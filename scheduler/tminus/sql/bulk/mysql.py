@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pymysql.constants import COMMAND
 from sqlalchemy import Connection
 
@@ -14,9 +13,7 @@ from tminus.sql.stored_table import StoredTable
 _PACKET_BYTES = 256 << 10
 _STATEMENT_BYTES = 1 << 20  # servers allow 4 MiB and more
 _CHANGED_A_VALUE = {1048, 1263, 1264, 1265, 1292, 1366, 1406}
-_NULL = "\0"  # no value holds one
-_TAB_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n"}
-_QUOTE_ESCAPES = {"\\": "\\\\", "'": "''"}
+_CSV = """CHARACTER SET utf8mb4 FIELDS TERMINATED BY ',' ENCLOSED BY '"' ESCAPED BY ''"""
 
 
 class MySQLBulk(Bulk):
@@ -27,11 +24,8 @@ class MySQLBulk(Bulk):
     def encode(self, rows: pa.RecordBatch) -> tuple[str, bytes] | list[bytes]:
         if not self._may_load:
             return self._inserts(rows)
-        columns = [_escaped(self.texts(column), _TAB_ESCAPES).fill_null("\\N") for column in rows.columns]
-        into = f"INTO TABLE {self.table_name} CHARACTER SET utf8mb4 ({self.names(rows.schema.names)})"
-        return f"LOAD DATA LOCAL INFILE 'chunk' {into}", _joined(
-            pc.binary_join_element_wise(*columns, "\t"), "\n"
-        ) + b"\n"
+        into = f"INTO TABLE {self.table_name} {_CSV} ({self.names(rows.schema.names)})"
+        return f"LOAD DATA LOCAL INFILE 'chunk' {into}", self.as_csv(rows.columns, "NULL")
 
     def send(self, connection: Connection, encoded: tuple[str, bytes] | list[bytes]) -> int:
         driver = driver_of(connection)
@@ -58,28 +52,13 @@ class MySQLBulk(Bulk):
         return [head + tuples for tuples in self._tuples(rows)]
 
     def _tuples(self, rows: pa.RecordBatch) -> Iterator[bytes]:
-        columns = [_escaped(self.texts(column), _QUOTE_ESCAPES).fill_null(_NULL) for column in rows.columns]
-        for part in _parts(pc.binary_join_element_wise(*columns, "','")):
-            yield (b"('" + _joined(part, "'),('") + b"')").replace(f"'{_NULL}'".encode(), b"NULL")
-
-
-def _parts(lines: pa.Array) -> list[pa.Array]:
-    if len(lines) == 1 or lines.nbytes <= _STATEMENT_BYTES:
-        return [lines]
-    return [*_parts(lines[: len(lines) // 2]), *_parts(lines[len(lines) // 2 :])]
-
-
-def _escaped(texts: pa.Array, escapes: dict[str, str]) -> pa.Array:
-    everything = _joined(texts.drop_null(), "")
-    for special, escape in escapes.items():
-        if special.encode() in everything:
-            texts = pc.replace_substring(texts, special, escape)
-    return texts
-
-
-def _joined(texts: pa.Array, between: str) -> bytes:
-    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), between)
-    return bytes(whole[0].as_buffer().to_pybytes())
+        if rows.num_rows > 1 and rows.nbytes > _STATEMENT_BYTES:
+            yield from self._tuples(rows[: rows.num_rows // 2])
+            yield from self._tuples(rows[rows.num_rows // 2 :])
+            return
+        # In the sql_mode that we set, a CSV value is a string literal once its backslashes are doubled.
+        text = self.as_csv(rows.columns, "NULL", line_end="\0").replace(b"\\", b"\\\\")  # no value holds a NUL
+        yield b"(%b)" % text[:-1].replace(b"\0", b"),(")
 
 
 def _load(driver: Any, statement: str, data: bytes) -> int:

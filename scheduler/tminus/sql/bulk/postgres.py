@@ -6,7 +6,6 @@ import pgpq
 import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 from sqlalchemy import Connection, text
 
 from tminus.batch.fields import Field, Kind
@@ -33,11 +32,7 @@ class PostgresBulk(Bulk):
             encoder = pgpq.ArrowToPostgresBinaryEncoder(rows.schema)
             data = b"".join((encoder.write_header(), encoder.write_batch(rows), encoder.finish()))
             return f"{statement} (FORMAT binary)", data
-        # Arrow quotes all text, so only NULL is an empty field.
-        output = pa.BufferOutputStream()
-        texts = pa.record_batch([self.texts(column) for column in rows.columns], names)
-        csv.write_csv(texts, output, csv.WriteOptions(include_header=False))
-        return f"{statement} (FORMAT csv)", output.getvalue().to_pybytes()
+        return f"{statement} (FORMAT csv)", self.as_csv(rows.columns)
 
     def send(self, connection: Connection, encoded: tuple[str, bytes]) -> int:
         statement, data = encoded

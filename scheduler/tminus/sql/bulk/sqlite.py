@@ -1,40 +1,51 @@
 """SQLite: a prepared INSERT of many rows, run again and again."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from sqlalchemy import Connection
 
 from tminus.sql.bulk.base import Bulk, Texts, driver_of
 
-_VALUES_IN_A_STATEMENT = 500
+_ROWS_IN_A_STATEMENT = (500, 50, 5, 1)  # few sizes, so that each is compiled once
+_MOST_VALUES = 32_766
 
-Statements = list[tuple[str, list[list[Any]]]]
+
+class Encoded(NamedTuple):
+    names: list[str]
+    constants: list[Any]  # of the first columns: each is bound once for a whole statement
+    columns: list[pa.Array]
+    row_count: int
 
 
 class SQLiteBulk(Bulk):
-    def encode(self, rows: pa.RecordBatch) -> Statements:
-        width = rows.num_columns
-        values: list[Any] = [None] * (rows.num_rows * width)
-        for place, column in enumerate(rows.columns):
-            values[place::width] = self._values(column)
-        step = max(_VALUES_IN_A_STATEMENT // width, 1) * width
-        whole = len(values) - len(values) % step
-        # OR FAIL spares the statement's journal, as we roll back anyway, and overrides a table's ON CONFLICT.
-        head = f"INSERT OR FAIL INTO {self.table_name} ({self.names(rows.schema.names)}) VALUES "
-        row = f"({','.join('?' * width)})"
-        return [
-            (
-                head + ",".join([row] * (step // width)),
-                [values[at : at + step] for at in range(0, whole, step)],
-            ),
-            (head + row, [values[at : at + width] for at in range(whole, len(values), width)]),
-        ]
+    def encode(self, rows: pa.RecordBatch) -> Encoded:
+        constant = [name for name in rows.schema.names if _is_constant(rows[name])]
+        varying = [name for name in rows.schema.names if name not in constant]
+        return Encoded(
+            constant + varying,
+            [self._bindable(rows[name][:1])[0].as_py() for name in constant],
+            [self._bindable(rows[name]) for name in varying],
+            rows.num_rows,
+        )
 
-    def send(self, connection: Connection, encoded: Statements) -> int:
-        driver = driver_of(connection)
-        return sum(driver.executemany(statement, values).rowcount for statement, values in encoded if values)
+    def send(self, connection: Connection, encoded: Encoded) -> int:
+        names, constants, columns, count = encoded
+        # OR FAIL spares the statement's journal, as we roll back anyway, and overrides a table's ON CONFLICT.
+        head = f"INSERT OR FAIL INTO {self.table_name} ({self.names(names)}) VALUES "
+        row = ",".join([*(f"?{place + 1}" for place in range(len(constants))), *"?" * len(columns)])
+        driver, done, taken = driver_of(connection), 0, 0
+        for size in (size for size in _ROWS_IN_A_STATEMENT if size * len(names) <= _MOST_VALUES):
+            statement = head + ",".join([f"({row})"] * size)
+            while done + size <= count:
+                # Made just before they are bound: objects from another thread would miss the CPU's cache.
+                values = constants + [None] * (size * len(columns))
+                for place, column in enumerate(columns, len(constants)):
+                    values[place :: len(columns)] = column.slice(done, size).to_pylist()
+                taken += driver.execute(statement, values).rowcount
+                done += size
+        return taken
 
     def find(self, connection: Connection, keys: pa.RecordBatch, names: Sequence[str]) -> list[Texts]:
         shown = ", ".join(f"CAST({self.name(name)} AS TEXT)" for name in names)
@@ -43,9 +54,13 @@ class SQLiteBulk(Bulk):
             f"SELECT {shown} FROM {self.table_name} WHERE {match} LIMIT 1",
             driver_of(connection).execute,
         )
-        return [row for key in zip(*map(self._values, keys.columns), strict=True) for row in run(query, key)]
+        values = (self._bindable(column).to_pylist() for column in keys.columns)
+        return [row for key in zip(*values, strict=True) for row in run(query, key)]
 
-    def _values(self, column: pa.Array) -> list[Any]:
+    def _bindable(self, column: pa.Array) -> pa.Array:
         is_native = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-        values: list[Any] = (column if is_native else self.texts(column)).to_pylist()
-        return values
+        return column if is_native else self.texts(column)
+
+
+def _is_constant(column: pa.Array) -> bool:
+    return bool(column[1:].equals(column[:-1]))

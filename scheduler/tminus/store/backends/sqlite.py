@@ -37,6 +37,7 @@ class SQLite(Backend):
 
     def _connect(self) -> sqlite3.Connection:
         driver = sqlite3.connect(self.file, timeout=0.5, isolation_level=None, check_same_thread=False)
+        driver.execute("PRAGMA page_size = 16384")  # only a new file takes this
         self._wait(lambda: driver.execute("PRAGMA journal_mode = WAL"), _LOCK_SECONDS)
         driver.execute("PRAGMA foreign_keys = ON")
         return driver
