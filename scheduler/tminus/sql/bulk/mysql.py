@@ -57,7 +57,9 @@ class MySQLBulk(Bulk):
             yield from self._tuples(rows[rows.num_rows // 2 :])
             return
         # In the sql_mode that we set, a CSV value is a string literal once its backslashes are doubled.
-        text = self.as_csv(rows.columns, "NULL", line_end="\0").replace(b"\\", b"\\\\")  # no value holds a NUL
+        text = self.as_csv(rows.columns, "NULL", line_end="\0").replace(
+            b"\\", b"\\\\"
+        )  # no value holds a NUL
         yield b"(%b)" % text[:-1].replace(b"\0", b"),(")
 
 

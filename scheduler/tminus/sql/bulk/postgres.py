@@ -25,20 +25,21 @@ class PostgresBulk(Bulk):
         self._types = {row.attname: row.format_type for row in rows}
         self._binary = {name for name, field in table.fields.items() if _has_binary_form(field)}
 
-    def encode(self, rows: pa.RecordBatch) -> tuple[str, bytes]:
+    def encode(self, rows: pa.RecordBatch) -> tuple[str, list[bytes]]:
         names = rows.schema.names
         statement = f"COPY {self.table_name} ({self.names(names)}) FROM STDIN"
         if self._binary.issuperset(names):
             encoder = pgpq.ArrowToPostgresBinaryEncoder(rows.schema)
-            data = b"".join((encoder.write_header(), encoder.write_batch(rows), encoder.finish()))
+            data = [encoder.write_header(), encoder.write_batch(rows), encoder.finish()]
             return f"{statement} (FORMAT binary)", data
-        return f"{statement} (FORMAT csv)", self.as_csv(rows.columns)
+        return f"{statement} (FORMAT csv)", [self.as_csv(rows.columns)]
 
-    def send(self, connection: Connection, encoded: tuple[str, bytes]) -> int:
+    def send(self, connection: Connection, encoded: tuple[str, list[bytes]]) -> int:
         statement, data = encoded
         with driver_of(connection).cursor() as cursor:
             with cursor.copy(statement.encode()) as copy:
-                copy.write(data)
+                for piece in data:
+                    copy.write(memoryview(piece))
             if self.table.has_triggers:  # a deferred constraint must refuse its row now, not fail the commit
                 count = cursor.rowcount
                 cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
