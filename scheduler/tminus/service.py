@@ -5,9 +5,9 @@ from multiprocessing.process import BaseProcess
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from tminus.core.errors import Stopped, TminusError, UsageError
+from tminus.core.errors import Stopped, TminusError, UsageError, suggest
 from tminus.core.logs import log
-from tminus.runners.children import list_plugins, start_run
+from tminus.runners.children import Listing, list_plugins, start_run
 from tminus.schedule.cron import Cron
 from tminus.schedule.handlers import Schedule
 from tminus.store import runs
@@ -21,6 +21,8 @@ _SCHEDULER = "schedule"
 
 def serve(repository: Repository) -> None:
     """Returns when `repository.stop` is set and every run has stopped."""
+    if repository.is_in_memory:
+        raise UsageError("the service must remember what it has run; set database_url to a file or a server")
     address = repository.db.address
     listing = list_plugins(repository.settings.workspace)
     for problem in listing.problems:
@@ -35,6 +37,7 @@ def serve(repository: Repository) -> None:
             timer = _Timer(repository, name, schedule, cron)
             scheduler.add_job(timer.queue_due_fires, cron.trigger(), name=name)
             log.info("scheduled", handler=name, cron=cron.expression, next=timer.next_fire)
+    _queue_runs_at_start(repository, listing)
     scheduler.start()
     log.info("serving", workspace=repository.settings.workspace, database=address)
     children: dict[int, BaseProcess] = {}
@@ -55,6 +58,19 @@ def serve(repository: Repository) -> None:
             child.terminate()
         for child in children.values():
             child.join()
+
+
+def _queue_runs_at_start(repository: Repository, listing: Listing) -> None:
+    """Each as `tminus run NAME` would have it."""
+    names, now = repository.settings.names_to_run_at_start, datetime.now(UTC)
+    known = {*listing.schedules, *listing.jobs}
+    for name in (name for name in names if name not in known and not listing.problems):
+        raise UsageError(f"run_at_start names {name!r}, which is no handler or job; {suggest(name, known)}")
+    for name in names:
+        schedule = listing.schedules.get(name)
+        planned_at = schedule.latest_due(now) if schedule else now
+        day = schedule.business_date(planned_at) if schedule else None
+        runs.enqueue(repository, runs.Request(name, day, planned_at, "run_at_start"))
 
 
 def _tend(repository: Repository, children: dict[int, BaseProcess]) -> None:

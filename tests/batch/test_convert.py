@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tminus.batch.convert import convert, plain_pattern
-from tminus.batch.fields import Field, Kind
-from tminus.batch.spellings import Spelling, Unfit, read_value
-from tminus.files.dialect import Dialect
-from tminus.files.header import Header
-from tminus.files.layout import Delimited
-from tminus.files.records import parse
+from tminus.batch.values.convert import convert, plain_pattern
+from tminus.batch.values.fields import Field, Kind
+from tminus.batch.values.spellings import Spelling, Unfit, read_value
+from tminus.files.layouts.dialect import Dialect
+from tminus.files.layouts.header import Header
+from tminus.files.layouts.delimited import Delimited
+from tminus.files.layouts.records import parse
 
 MONEY = Field("x", Kind.DECIMAL, precision=8, scale=2)
 DATE, MOMENT, INSTANT = (Field("x", kind) for kind in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT))

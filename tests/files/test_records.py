@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tminus.files import records
-from tminus.files.dialect import Dialect
-from tminus.files.header import Header
-from tminus.files.layout import Delimited
+from tminus.files.layouts import blocks, records
+from tminus.files.layouts.dialect import Dialect
+from tminus.files.layouts.blocks import Header
+from tminus.files.layouts.delimited import Delimited
 
 HEADER = Header(Dialect(",", 3), {})
 noise = st.lists(
@@ -19,16 +19,16 @@ noise = st.lists(
 ).map(lambda pieces: b"".join(pieces) + b"\n")
 
 
-def found(blocks):
+def found(read):
     rows, faults = {}, {}
-    for block in blocks:
+    for block in read:
         rows |= zip(block.lines, (list(row.values()) for row in block.texts.to_pylist()), strict=True)
         faults |= block.faults
     return rows, faults
 
 
 def parse(data, header=HEADER):
-    return records.parse(data, header, Delimited(), 1, is_last=True)
+    return records.parse(data, header, "utf-8", 1, is_last=True)
 
 
 @given(st.lists(st.lists(st.text('a é"\n\r', min_size=1), min_size=3, max_size=3)))
@@ -66,5 +66,5 @@ def test_where_blocks_are_cut_makes_no_difference(tmp_path_factory, data, shift)
     path.write_bytes(data)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records, "LONGEST_RECORD", 250)
-        patch.setattr(records, "BLOCK_BYTES", 355 + shift)
-        assert found(records.read_blocks(path, Delimited(), HEADER, 0, 1)) == found([parse(data)])
+        patch.setattr(blocks, "BLOCK_BYTES", 355 + shift)
+        assert found(Delimited().blocks(path, HEADER, None, 0, 1)) == found([parse(data)])

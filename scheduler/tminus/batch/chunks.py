@@ -1,46 +1,70 @@
-"""What readers, writers and the chunk loop hand each other."""
+"""What readers, processors, writers and the chunk loop hand each other."""
 
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 from sqlalchemy import Connection
 
-from tminus.batch.fields import Shape
+from tminus.batch.values.fields import ANYTHING, Shape
+from tminus.batch.values.items import Rows
 from tminus.core.accounting import Counts, Json, LoadedFile, Reject
-from tminus.core.errors import TminusError
+from tminus.core.errors import TminusError, UsageError
 from tminus.store.database import Database
 from tminus.store.journal import Entry, Target
+from tminus.store.repository import DEFAULT
 
 if TYPE_CHECKING:
-    from tminus.batch.context import JobContext
+    from tminus.batch.code.faults import Faults
+    from tminus.batch.context import StepContext
 
 Origin = tuple[str, int, str]  # file, line, raw text
+Problems = dict[int, tuple[str | None, str]]  # by row: column, reason
 
 
 @dataclass(frozen=True)
 class Chunk:
-    rows: pa.RecordBatch
+    rows: Rows
     origin: Callable[[int], Origin]  # of a row; asked only for rejects
     position: Json | None  # where to go on after this chunk
     unreadable: Sequence[Reject] = ()
     duplicates: int = 0  # items that the reader knows to be repeats
     files: Sequence[LoadedFile] = ()  # those that begin in this chunk
     done: float | None = None  # the share of the input that has been read
+    typed_for: Shape | None = None  # the rows are known to fit this
+    filtered: int = 0
+    unprocessed: Sequence[Reject] = ()
+
+    def rejects(self, problems: Mapping[int, tuple[str | None, str]]) -> list[Reject]:
+        origins = ((self.origin(row), problem) for row, problem in sorted(problems.items()))
+        return [Reject(file, line, *problem, raw) for (file, line, raw), problem in origins]
+
+    def only(self, numbers: Sequence[int]) -> "Chunk":
+        """Some of the rows, for a writer."""
+        if isinstance(self.rows, list):
+            rows = [self.rows[number] for number in numbers]
+        else:
+            rows = self.rows.take(pa.array(numbers, pa.int64()))
+        return replace(self, rows=rows, origin=lambda row: self.origin(numbers[row]))
 
     def entry(self, outcome: "Outcome") -> Entry:
-        refused = []
-        for row, (column, reason) in sorted(outcome.refused.items()):
-            file, line, raw = self.origin(row)
-            refused.append(Reject(file, line, column, reason, raw))
+        set_aside = len(self.unreadable) + len(self.unprocessed)
         counts = Counts(
-            read=self.rows.num_rows + len(self.unreadable) + self.duplicates,
+            read=len(self.rows) + set_aside + self.duplicates + self.filtered,
             written=outcome.written,
             duplicates=self.duplicates + outcome.duplicates,
-            rejected=len(self.unreadable) + len(refused),
+            filtered=self.filtered,
+            rejected=set_aside + len(outcome.refused),
         )
-        return Entry(counts, self.position, self.files, self.unreadable, refused)
+        refused = self.rejects(outcome.refused)
+        return Entry(counts, self.position, self.files, self.unreadable, self.unprocessed, refused)
+
+
+def empty_chunk(position: Json | None = None) -> Chunk:
+    return Chunk([], lambda row: ("", 0, ""), position, done=1)
 
 
 @dataclass
@@ -49,12 +73,13 @@ class Outcome:
 
     written: int = 0
     duplicates: int = 0
-    refused: dict[int, tuple[str | None, str]] = field(default_factory=dict)  # row: column, reason
+    refused: Problems = field(default_factory=dict)
 
-    def add(self, other: "Outcome") -> "Outcome":
+    def add(self, other: "Outcome", numbers: Sequence[int] | None = None) -> "Outcome":
+        """If `other` is of some of the rows, `numbers` says which."""
         self.written += other.written
         self.duplicates += other.duplicates
-        self.refused |= other.refused
+        self.refused |= {row if numbers is None else numbers[row]: why for row, why in other.refused.items()}
         return self
 
 
@@ -66,38 +91,86 @@ class ChangedInput(TminusError):
     """What was committed is no longer the beginning of the input."""
 
 
-class OpenReader(Protocol):
-    def verify(self, loaded: Sequence[LoadedFile]) -> None:
+class OpenReader(ABC):
+    def verify(self, loaded: Sequence[LoadedFile]) -> None:  # noqa: B027 (most readers have no files)
         """Raise ChangedInput unless the input begins with these files."""
 
+    @abstractmethod
     def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
-        """The chunks after `position`. The same arguments give the same chunks."""
+        """The chunks after `position`."""
 
 
-class Reader(Protocol):
-    def open(self, context: "JobContext", shape: Shape, database: Database) -> OpenReader: ...
+class Reader(ABC):
+    @property
+    def is_repeatable(self) -> bool:
+        """Arrow batches, the same whatever the database holds. A reload can stage them."""
+        return False
 
-    def reread(self, shape: Shape, file: LoadedFile, line: int, text: str) -> Chunk:
+    @property
+    def can_start_over(self) -> bool:
+        return True
+
+    def before_partitions(  # noqa: B027 (most readers have no files)
+        self, step: "StepContext", names: Set[str], loaded: Sequence[LoadedFile]
+    ) -> None:
+        """Get what the partitions share. They have values of these `names`, and have `loaded` these files."""
+
+    @abstractmethod
+    def open(self, faults: "Faults", shape: Shape, database: Database) -> OpenReader:
+        """`shape` is what the next in line takes, and `database` is where the checkpoint is."""
+
+    def reread(self, shape: Shape, file: LoadedFile | None, line: int, text: str) -> Chunk:
         """Read a mended reject as if it stood in its file."""
+        raise UsageError(
+            "these rejects are not lines of a text file, so --apply cannot read them; "
+            "correct the input and use --reload, or close them with --dismiss"
+        )
 
 
-class Sink(Protocol):
+class Sink(ABC):
     """Where the chunk loop puts chunks: a writer, or a reload's stage."""
 
-    can_overlap: bool  # may the next chunk be written before this one commits?
+    can_overlap = False  # may the next chunk be written before this one commits?
+    calls_user_code = False  # it is then called in the step's own thread, one chunk at a time
+    uses_database = True
 
+    @abstractmethod
     def prepare(self, chunk: Chunk) -> Any:
         """The work that needs no database. Called once for each chunk, in order."""
 
     def write(self, connection: Connection, prepared: Any, wait_for_turn: Callable[[], None]) -> Outcome:
         """Write quickly, or raise Conflict. Earlier chunks are committed once `wait_for_turn` returns."""
+        return self.write_with_care(connection, prepared)
 
+    @abstractmethod
     def write_with_care(self, connection: Connection, prepared: Any) -> Outcome:
         """Write as if row by row. Earlier chunks are committed."""
 
+    @property
+    def outputs(self) -> Sequence["Output"]:
+        return ()
 
-class OpenWriter(Sink, Protocol):
-    shape: Shape
+
+class Output(Protocol):
+    """What a writer keeps outside the database. Its state commits with each chunk."""
+
+    def resume(self, state: Json | None) -> None: ...
+
+    def flush(self) -> Json:
+        """Make the last write last, just before its commit."""
+
+    @property
+    def is_finished(self) -> bool: ...
+
+    def finish(self, commit: Callable[[], None]) -> None:
+        """After the last chunk. `commit` flushes and commits, as often as it takes."""
+
+    def close(self) -> None: ...
+
+
+class Scoped(Protocol):
+    """A table, as far as its rows are this instance's."""
+
     target: Target
 
     def clear_scope(self, connection: Connection) -> int:
@@ -107,11 +180,46 @@ class OpenWriter(Sink, Protocol):
         """Returns a function that counts the rows added, removed and altered since."""
 
 
-class Writer(Protocol):
-    @property
-    def database(self) -> str: ...
+class OpenWriter(Sink):
+    shape: Shape = ANYTHING
 
-    def open(self, context: "JobContext", database: Database, connection: Connection) -> OpenWriter: ...
+    @property
+    def tables(self) -> Sequence[Scoped]:
+        return ()
+
+    @property
+    def targets(self) -> list[Target]:
+        return [table.target for table in self.tables]
+
+
+class Redo(Enum):
+    """How a reload replaces what a writer wrote."""
+
+    SWAP = auto()
+    REWRITE = auto()
+    IMPOSSIBLE = auto()
+
+
+class Writer(ABC):
+    @property
+    def database_name(self) -> str:
+        """Where the step's checkpoint stands."""
+        return str(getattr(self, "database", None) or DEFAULT)
+
+    @property
+    def needs_database(self) -> bool:
+        return True
+
+    @property
+    def redo(self) -> Redo:
+        return Redo.IMPOSSIBLE
+
+    @property
+    def table_names(self) -> set[str]:
+        return set()
+
+    @abstractmethod
+    def open(self, faults: "Faults", database: Database, connection: Connection) -> OpenWriter: ...
 
 
 def write_within(connection: Connection, writer: OpenWriter, prepared: Any) -> Outcome:

@@ -1,69 +1,69 @@
-"""Jobs and their steps. They are frozen descriptions: making one does no I/O."""
+"""Job: a flow of steps with a name and parameters. It is a frozen description: making one does no I/O."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from tminus.batch.chunks import Reader, Writer
-from tminus.core.errors import UsageError
+from tminus.batch.flows.flow import Flow
+from tminus.batch.flows.routes import Node
+from tminus.batch.listeners import check_listeners
+from tminus.batch.steps import JobStep, Step
+from tminus.core.errors import UsageError, suggest
 from tminus.core.names import check_name
-from tminus.core.parameters import BUSINESS_DATE, Parameter
-
-_HOOKS = {"job": ("before_job", "after_job"), "step": ("before_step", "after_step")}
+from tminus.core.parameters import BUSINESS_DATE, BoundParameters, Parameter
 
 
-@dataclass(frozen=True)
-class ChunkStep:
-    """Reads items and writes them, one transaction for each chunk."""
-
-    name: str
-    _: KW_ONLY
-    reader: Reader
-    writer: Writer
-    listeners: Sequence[object] = ()
-    chunk_size: int = 5000
-    skip_limit: int = 0
-
-    def __post_init__(self) -> None:
-        check_name("step", self.name)
-        _check_listeners("step", self.listeners)
-        if self.chunk_size < 1 or self.skip_limit < 0:
-            raise UsageError(f"the step {self.name!r} needs a chunk_size from 1 and a skip_limit from 0")
-
-
-@dataclass(frozen=True, init=False)
-class Job:
+class Job(Node):
     """Steps that run in order. Unless `parameters` says otherwise, the business date identifies it."""
-
-    name: str
-    steps: tuple[ChunkStep, ...]
-    parameters: tuple[Parameter, ...]
-    listeners: tuple[object, ...]
 
     def __init__(
         self,
         name: str,
-        *steps: ChunkStep,
+        *steps: Any,
         parameters: Sequence[Parameter] = (BUSINESS_DATE,),
+        validate: Callable[[Mapping[str, Any]], object] | None = None,
         listeners: Sequence[object] = (),
+        restartable: bool = True,
     ) -> None:
+        """`validate` raises ValueError for parameters that do not go together."""
         check_name("job", name)
-        _check_listeners("job", listeners)
-        if not steps or not all(isinstance(step, ChunkStep) for step in steps):
-            raise UsageError(f"the job {name!r} needs its steps after its name: Job(name, step, ...)")
-        if len({step.name for step in steps}) < len(steps):
-            raise UsageError(f"the steps of the job {name!r} need different names")
+        check_listeners(f"the job {name!r}", listeners)
         if not all(isinstance(parameter, Parameter) for parameter in parameters):
             raise UsageError(f"declare each parameter of the job {name!r} as Parameter(name, type)")
-        vars(self).update(name=name, steps=steps, parameters=tuple(parameters), listeners=tuple(listeners))
+        self.name = name
+        self.flow = Flow(name, *steps)
+        self.parameters = tuple(parameters)
+        self.listeners = tuple(listeners)
+        self.restartable = restartable
+        self._validate = validate
+        self._as_step = JobStep(name, self)
+        nodes: dict[str, Node] = {}
+        for node in self.flow.nodes():
+            if nodes.setdefault(node.name, node) is not node:
+                raise UsageError(f"two steps of the job {name!r} are named {node.name!r}; rename one")
+        self.steps = {name: node for name, node in nodes.items() if isinstance(node, Step)}
+        for step in self.steps.values():
+            step.check_is_whole()
 
+    def __repr__(self) -> str:
+        return f"Job({self.name!r})"
 
-def notify(listeners: Sequence[object], hook: str, context: object) -> None:
-    for listener in listeners:
-        if method := getattr(listener, hook, None):
-            method(context)
+    def as_step(self) -> JobStep:
+        return self._as_step
 
+    def step(self, name: str) -> Step:
+        if name not in self.steps:
+            raise UsageError(f"the job {self.name!r} has no step {name!r}; {suggest(name, self.steps)}")
+        return self.steps[name]
 
-def _check_listeners(kind: str, listeners: Sequence[object]) -> None:
-    for listener in listeners:
-        if not any(hasattr(listener, hook) for hook in _HOOKS[kind]):
-            raise UsageError(f"the {kind} listener {listener!r} needs a method {' or '.join(_HOOKS[kind])}")
+    def declares(self, name: str) -> bool:
+        return any(parameter.name == name for parameter in self.parameters)
+
+    def bind(self, given: Mapping[str, Any]) -> BoundParameters:
+        parameters = BoundParameters(self.name, self.parameters, given)
+        try:
+            is_refused = self._validate and self._validate(parameters) is False
+        except ValueError as error:
+            raise UsageError(f"the job {self.name!r} does not allow these parameters: {error}") from None
+        if is_refused:
+            raise UsageError(f"the job {self.name!r} does not allow these parameters")
+        return parameters

@@ -1,24 +1,36 @@
-"""Launches a job: one execution, its steps in order, and an ending that is always recorded."""
+"""Launches a job: one execution, which follows the job's flow."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from structlog.contextvars import bound_contextvars
+from sqlalchemy import Connection
 
 from tminus.batch.context import JobContext, Options, StepContext
-from tminus.batch.dry_run import dry_run
-from tminus.batch.job import ChunkStep, Job, notify
-from tminus.batch.load import load_step
-from tminus.batch.reload import Reload
-from tminus.core.accounting import Counts
-from tminus.core.errors import AlreadyComplete, LeaseLost, NotYet, Refused, Stopped, TminusError, describe
-from tminus.core.logs import log
+from tminus.batch.endings import FAILURES, ending_of, record_quietly, settle
+from tminus.batch.flows.routes import gravest
+from tminus.batch.flows.walk import Walk
+from tminus.batch.job import Job
+from tminus.batch.listeners import Hooks
+from tminus.batch.load import work_of
+from tminus.batch.owning import executing, update_counts
+from tminus.batch.partitions.manager import run_partitions
+from tminus.batch.retrigger.dry_run import dry_run
+from tminus.batch.retrigger.groups import is_swapped
+from tminus.batch.retrigger.reload import Reload
+from tminus.batch.step_run import pass_over, run_step
+from tminus.batch.steps import JobStep, PartitionedStep, Step
+from tminus.core.accounting import Counts, Json
+from tminus.core.changes import living_form
+from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
 from tminus.core.parameters import BoundParameters
 from tminus.core.status import WITH_REJECTS, Purpose, State, Status
+from tminus.store import contexts
 from tminus.store.eviction import evict_dead_owners
-from tminus.store.executions import Cause, Ending, Execution, find_instance, instance_counts
+from tminus.store.executions import find_instance, last_execution_that_counts
+from tminus.store.incrementer import next_number
 from tminus.store.repository import Repository
 
 
@@ -27,9 +39,12 @@ class JobResult:
     """What a launch came to. The counts are the instance's, over all its executions."""
 
     instance: str  # its name
+    status: str
+    exit_code: str
     execution_id: int | None = None
     counts: Counts = field(default_factory=Counts)
     open_rejects: int = 0
+    context: Json = field(default_factory=dict)
     error: BaseException | None = None
     changes: dict[str, int] | None = None  # what a dry run would change
 
@@ -38,112 +53,123 @@ class JobResult:
         return self.error is None or isinstance(self.error, AlreadyComplete)
 
 
-def launch(job: Job, given: Mapping[str, Any], repository: Repository, options: Options) -> JobResult:
-    context = JobContext(job.name, BoundParameters(job.name, job.parameters, given), repository, options)
+def launch(
+    definition: Job, given: Mapping[str, Any], repository: Repository, options: Options, parent: JobContext | None = None
+) -> JobResult:
+    job = JobContext(definition, _bind(definition, given, repository, options), repository, options, parent)
+    options.launched.add(job.parameters.key)
     try:
         if options.dry_run:
-            return _forecast(job, context)
-        with executing(context, Purpose.RELOAD if options.reload else Purpose.LOAD):
-            _run_steps(job, context)
+            return _forecast(job)
+        steps = _Steps(job)
+        with executing(job, Purpose.RELOAD if options.reload else Purpose.LOAD):
+            _follow_flow(job, steps)
     except (Exception, Stopped) as error:
-        return _result(context, error)
-    return _result(context, None)
+        return _result(job, error)
+    return _result(job, None)
 
 
-@contextmanager
-def executing(context: JobContext, purpose: Purpose) -> Iterator[Execution]:
-    """Own the instance for as long as the block takes."""
-    repository, options = context.repository, context.options
-    evict_dead_owners(repository)
-    cause = Cause(purpose, options.requested_by, options.reason, options.run_id)
-    execution = context.execution = Execution(repository, context.job_name, context.parameters, cause)
-    with bound_contextvars(job=context.job_name, execution=execution.id):
-        log.info("execution started", purpose=purpose)
-        try:
-            with context.resources:
-                yield execution
-        except (Exception, Stopped, SystemExit) as error:
-            ending = ending_of(error)
-            log.debug(
-                "execution ended", status=ending.status, reason=ending.message, exc_info=ending.is_failure
-            )
-            _record(lambda: execution.end(ending))
-            raise
-        counts, open_rejects = repository.db.read(
-            lambda c: instance_counts(c, context.job_name, context.parameters.key)
-        )
-        status = Status.ABANDONED if purpose == Purpose.ABANDON else Status.COMPLETED
-        exit_code = WITH_REJECTS if open_rejects and status == Status.COMPLETED else status
-        execution.end(Ending(status, exit_code))
-        log.info("execution ended", status=exit_code, **vars(counts))
+def _bind(job: Job, given: Mapping[str, Any], repository: Repository, options: Options) -> BoundParameters:
+    for counter in (each.name for each in job.parameters if each.increments and given.get(each.name) is None):
+        like = job.bind({**given, counter: 1})
+        find = partial(next_number, job_name=job.name, like=like, name=counter, run_id=options.run_id, used=options.launched)
+        if options.reload:
+            raise UsageError(f"say which instance of {job.name} to reload, with -p {counter}=N")
+        return job.bind({**given, counter: repository.db.read(find)})
+    return job.bind(given)
 
 
-def ending_of(error: BaseException) -> Ending:
-    if isinstance(error, NotYet):
-        return Ending(Status.STOPPED, State.WAITING, str(error))
-    status = Status.STOPPED if isinstance(error, Stopped) else Status.FAILED
-    return Ending(status, status, describe(error))
-
-
-def _run_steps(job: Job, context: JobContext) -> None:
-    assert context.execution
-    run_step = Reload(job.steps).run_step if context.options.reload else load_step
-    notify(job.listeners, "before_job", context)
-    for step in job.steps:
-        if context.options.reload or not context.execution.has_completed(step.name):
-            with bound_contextvars(step=step.name):
-                _run_step(step, context.execution, StepContext(context, step.name), run_step)
-    notify(job.listeners, "after_job", context)
-
-
-def _run_step(
-    step: ChunkStep, execution: Execution, context: StepContext, run: Callable[[ChunkStep, StepContext], None]
-) -> None:
-    execution.check(now=True)
-    step_id = context.id = execution.start_step(step.name)
+def _follow_flow(job: JobContext, steps: "_Steps") -> None:
+    hooks, walk = Hooks(job.definition.listeners), Walk(job, steps.run)
+    error: BaseException | None
     try:
-        notify(step.listeners, "before_step", context)
-        run(step, context)
-        notify(step.listeners, "after_step", context)
-    except (Exception, Stopped) as error:
-        ending = ending_of(error)
-        _record(lambda: execution.end_step(step_id, ending, context.rollbacks))
-        raise
-    exit_code = WITH_REJECTS if context.counts.rejected else Status.COMPLETED
-    execution.end_step(step_id, Ending(Status.COMPLETED, exit_code), context.rollbacks)
+        hooks.call("before_job", job)
+        job.save_context()
+        result = walk.flow(job.definition.flow)
+        job.status, job.exit_code, error = result.status, result.exit_code, result.error
+        if not error:
+            job.exit_code = gravest(job.exit_code, walk.marked)
+            steps.finish(job)
+    except FAILURES as failure:
+        error = failure
+    if hooks.has("after_job"):
+        with suppress(TminusError):
+            update_counts(job, 0 if error else None)
+    settle(job, error, hooks.each("after_job"))
+    if job.error:
+        record_quietly(job.save_context)
+        raise job.error
+    job.save_context()
 
 
-def _record(write: Callable[[], None]) -> None:
-    """A failure to record a failure must not hide it. The next launch closes what is left open."""
+class _Steps:
+    """Carries out each kind of step."""
+
+    def __init__(self, job: JobContext) -> None:
+        self._reload = Reload(job.definition) if job.options.reload else None
+        self._visited: set[str] = set()
+
+    def run(self, step: Step, job: JobContext) -> StepContext:
+        is_first_visit = step.name not in self._visited
+        self._visited.add(step.name)
+        return (is_first_visit and pass_over(step, job)) or run_step(step, job, partial(self._work, step))
+
+    def finish(self, job: JobContext) -> None:
+        if self._reload:
+            self._reload.finish(job)
+
+    def _work(self, step: Step, context: StepContext) -> None:
+        if isinstance(step, JobStep):
+            _launch_as_step(step, context)
+        elif self._reload and is_swapped(step):
+            self._reload.run_step(step, context)
+        elif isinstance(step, PartitionedStep):
+            run_partitions(step, context)
+        else:
+            work_of(step, context)
+
+
+def _launch_as_step(step: JobStep, context: StepContext) -> None:
+    job = context.job
+    result = launch(step.job, step.given(context), job.repository, job.options, parent=job)
+    if result.error and not result.is_complete:
+        raise TminusError(str(result.error)) if isinstance(result.error, Refused) else result.error
+    context.exit_code = result.exit_code
+    context.context |= {"execution_id": result.execution_id, **result.context}
+
+
+def _forecast(job: JobContext) -> JobResult:
+    evict_dead_owners(job.repository)
+    with job.resources:
+        forecast = dry_run(job)
+    settle(job, TminusError(forecast.failure) if forecast.failure else None, has_rejects=forecast.counts.rejected > 0)
+    result = JobResult(job.instance_name, job.status, job.exit_code, error=job.error, changes=forecast.changes)
+    return replace(result, counts=forecast.counts, open_rejects=forecast.counts.rejected)
+
+
+def _result(job: JobContext, error: BaseException | None) -> JobResult:
+    if error and not job.execution:
+        job.status, job.exit_code = ending_of(error).status, ending_of(error).exit_code
+    result = JobResult(job.instance_name, job.status, job.exit_code, job.execution_id, context=job.context, error=error)
     try:
-        write()
-    except LeaseLost:
-        pass
-    except (TminusError, Stopped) as error:
-        log.warning("could not record the ending", reason=error)
-
-
-def _forecast(job: Job, context: JobContext) -> JobResult:
-    evict_dead_owners(context.repository)
-    with context.resources:
-        forecast = dry_run(job, context)
-    error = TminusError(forecast.failure) if forecast.failure else None
-    return JobResult(
-        context.instance_name, None, forecast.counts, forecast.counts.rejected, error, forecast.changes
-    )
-
-
-def _result(context: JobContext, error: BaseException | None) -> JobResult:
-    result = JobResult(context.instance_name, context.execution_id, error=error)
-    names = context.job_name, context.parameters.key
-    try:
-        database = context.repository.db
-        seconds = 0 if error else None  # the error may be an outage that has had its retries
-        counts, open_rejects = database.write(lambda c: instance_counts(c, *names), seconds, reading=True)
-        if isinstance(error, Refused) and (instance := database.read(lambda c: find_instance(c, *names))):
-            result = replace(result, execution_id=instance.job_execution_id)
+        open_rejects = update_counts(job, 0 if error else None)  # the error may be an outage that has had its retries
+        result = replace(result, counts=job.counts, open_rejects=open_rejects)
+        if isinstance(error, Refused) and not job.execution:
+            result = job.repository.db.read(partial(_as_it_stands, job, result))
     except (TminusError, Stopped):
         if error is None:
             raise
+    return result
+
+
+def _as_it_stands(job: JobContext, refused: JobResult, connection: Connection) -> JobResult:
+    instance, spring = find_instance(connection, job.name, job.parameters.key), job.repository.spring
+    result = replace(refused, status=State.REFUSED, exit_code=State.REFUSED, execution_id=instance.job_execution_id)
+    if not refused.is_complete:
         return result
-    return replace(result, counts=counts, open_rejects=open_rejects)
+    last = last_execution_that_counts(connection, spring, instance.job_instance_id)
+    exit_code = last.exit_code
+    if exit_code in (Status.COMPLETED, WITH_REJECTS):  # rejects may have been closed since
+        exit_code = WITH_REJECTS if refused.open_rejects else Status.COMPLETED
+    context = living_form(contexts.read(connection, spring.job_context, last.job_execution_id))
+    return replace(result, status=Status.COMPLETED, exit_code=exit_code, context=context)

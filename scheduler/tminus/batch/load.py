@@ -1,105 +1,112 @@
 """Loads one step from its checkpoint, through outages."""
 
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
+from contextlib import ExitStack, closing
+from functools import cached_property, partial
+
+from sqlalchemy import Connection
 
 from tminus.batch.chunks import ChangedInput, OpenReader, OpenWriter, Sink
-from tminus.batch.context import JobContext, StepContext
-from tminus.batch.job import ChunkStep
+from tminus.batch.code.faults import Faults
+from tminus.batch.code.processors import Processing
+from tminus.batch.context import StepContext
 from tminus.batch.loop import ChunkLoop
+from tminus.batch.code.tasklets import run_tasklet
+from tminus.batch.steps import ChunkStep, Step, Tasklet
+from tminus.batch.values.fields import Shape
 from tminus.core.accounting import LoadedFile
-from tminus.core.errors import Outage
 from tminus.core.logs import log
 from tminus.store.checkpoints import Checkpoint
-from tminus.store.database import Database
-from tminus.store.journal import Journal, Target, loaded_files
+from tminus.store.journal import Journal, loaded_files, names_of
 
 
-@dataclass
 class Load:
-    """A step that is open for one execution."""
+    """A chunk step that is open for one execution, or on the `connection` of a dry run."""
 
-    step: ChunkStep
-    context: StepContext
-    reader: OpenReader
-    writer: OpenWriter
-    journal: Journal
+    def __init__(self, step: ChunkStep, context: StepContext, connection: Connection | None = None) -> None:
+        self.step, self.context = step, context
+        self.chunk_size, self.skip_limit = (self._limit(name) for name in ("chunk_size", "skip_limit"))
+        self.faults = Faults(context, step.skip, step.retry, self.skip_limit)
+        self.database = context.job.repository.database(step.database_name)
+        open_writer = partial(step.output.open, self.faults, self.database)
+        self.writer: OpenWriter = open_writer(connection) if connection else self.database.write(open_writer)
+        self.process = Processing(step.processors, self.faults)
 
-    @property
-    def chunk_size(self) -> int:
-        return limit_of(self.step, self.context.job, "chunk_size")
+    @cached_property
+    def shape(self) -> Shape:
+        return self.process.shape_for_reader(self.writer.shape)
 
-    @property
-    def skip_limit(self) -> int:
-        return limit_of(self.step, self.context.job, "skip_limit")
+    @cached_property
+    def reader(self) -> OpenReader:
+        return self.step.input.open(self.faults, self.shape, self.database)
+
+    @cached_property
+    def journal(self) -> Journal:
+        context = self.context
+        assert context.job.execution
+        return Journal(context.job.execution, context.name, context.id, self.database, self.writer.targets, context.lap)
 
     def loaded_files(self) -> list[LoadedFile]:
-        return self.journal.database.read(partial(loaded_files, checkpoint=self.journal.current))
+        return self.database.read(partial(loaded_files, checkpoint=self.journal.current))
 
     def fill(self, sink: Sink, check_resume: Callable[["Load"], None], staging: bool = False) -> None:
-        """Put the rest of the input into `sink`."""
-        journal, patience = self.journal, self.journal.database.patience()
-        version = None
-        while True:
-            # Claiming reads the checkpoint, so a commit whose answer was lost is looked up.
-            journal.claim(staging, after_outage=version is not None)
+        """Put the rest of the input into `sink`. Only the writer gets it processed."""
+        journal, context, reader = self.journal, self.context, self.reader
+
+        def from_the_checkpoint() -> None:
             check_resume(self)
-            if journal.current.version != version:
-                patience.reset()
-            version, self.context.counts = journal.current.version, journal.current.counts
+            context.counts = journal.current.counts
+            context.resume_from(journal.carried)
             if position := journal.current.position:
-                log.info("resuming", read=self.context.counts.read, file=position.get("file"))
-            try:
-                with closing(self.reader.chunks(self.chunk_size, position)) as chunks:
-                    ChunkLoop(self.context, sink, journal, self.skip_limit).run(chunks)
-                return
-            except Outage as outage:
-                if outage.waited_out:
-                    raise
-                patience.wait(str(outage))
+                log.info("resuming", read=context.counts.read, file=position.get("file"))
+            loop = ChunkLoop(context, sink, journal, self.skip_limit, self.process if sink is self.writer else None)
+            with ExitStack() as stack:
+                states = journal.carried.get("outputs") or [None] * len(sink.outputs)
+                if len(states) != len(sink.outputs) or (sink.outputs and position and not states[0]):
+                    raise ChangedInput(f"the step {context.name!r} has other files to write than when it began")
+                for output, state in zip(sink.outputs, states, strict=True):
+                    stack.enter_context(closing(output)).resume(state)
+                if not any(output.is_finished for output in sink.outputs):
+                    loop.run(stack.enter_context(closing(reader.chunks(self.chunk_size, position))))
+                for output in sink.outputs:
+                    output.finish(loop.commit_outputs)
 
+        journal.through_outages(from_the_checkpoint, staging)
 
-def limit_of(step: ChunkStep, context: JobContext, name: str) -> int:
-    given = context.parameters[name]
-    return int(getattr(step, name) if given is None else given)
+    def refuse_other_target(self, checkpoint: Checkpoint) -> None:
+        now = names_of(self.writer.targets)
+        if checkpoint.counts.written and checkpoint.target != now:
+            raise ChangedInput(
+                f"the step {checkpoint.step_name!r} has written rows to {checkpoint.target or 'no table'}, but now "
+                f"writes to {now or 'none'}; to load the date there from the start, add --reload --reason TEXT"
+            )
 
-
-def open_writer(step: ChunkStep, context: JobContext) -> tuple[Database, OpenWriter]:
-    database = context.repository.database(step.writer.database)
-    return database, database.write(partial(step.writer.open, context, database))
-
-
-def open_journal(
-    step: ChunkStep, context: JobContext, step_id: int | None = None
-) -> tuple[Journal, OpenWriter]:
-    assert context.execution
-    database, writer = open_writer(step, context)
-    return Journal(context.execution, step.name, step_id, database, writer.target), writer
-
-
-def open_load(step: ChunkStep, context: StepContext) -> Load:
-    journal, writer = open_journal(step, context.job, context.id)
-    return Load(step, context, step.reader.open(context.job, writer.shape, journal.database), writer, journal)
+    def _limit(self, name: str) -> int:
+        given = self.context.parameters[name]
+        return int(getattr(self.step, name) if given is None else given)
 
 
 def load_step(step: ChunkStep, context: StepContext) -> None:
-    load = open_load(step, context)
+    load = Load(step, context)
+    journal, is_reload = load.journal, context.job.options.reload
     try:
-        load.fill(load.writer, _refuse_changes)
+        if is_reload:  # all is written anew, and the old counts stand until that is done
+            journal.open_new_edition()
+        load.fill(load.writer, _refuse_changes, staging=is_reload)
+        if is_reload:
+            journal.transact(journal.swap)
     finally:
-        load.journal.publish(final=True)
+        journal.publish(final=True)
+
+
+def work_of(step: Step, context: StepContext) -> None:
+    if isinstance(step, Tasklet):
+        run_tasklet(step, context)
+    else:
+        assert isinstance(step, ChunkStep)
+        load_step(step, context)
 
 
 def _refuse_changes(load: Load) -> None:
-    refuse_other_target(load.journal.current, load.writer.target)
+    load.refuse_other_target(load.journal.current)
     load.reader.verify(load.loaded_files())
-
-
-def refuse_other_target(checkpoint: Checkpoint, target: Target) -> None:
-    if checkpoint.counts.written and checkpoint.target != target.name:
-        raise ChangedInput(
-            f"the step {checkpoint.step_name!r} has written rows to {checkpoint.target}, but now writes to "
-            f"{target.name}; to load the date there from the start, add --reload --reason TEXT"
-        )

@@ -10,7 +10,7 @@ from tminus.cli.common import AsJson, Date, Parameters, Reason, Which, open_desk
 from tminus.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from tminus.batch.mend import Mended
+    from tminus.batch.retrigger.mend import Mended
     from tminus.operations.desk import Desk
 
 
@@ -118,6 +118,6 @@ def _report(mended: "Mended", as_json: bool) -> None:
         for reject in mended.still_bad:
             say(str(reject))
         left = f"still bad {len(mended.still_bad):,}, not edited {mended.unchanged:,}"
-        say(f"written {mended.written:,}, duplicates {mended.duplicates:,}, {left}")
-    if mended.still_bad or not (mended.written or mended.duplicates or mended.dismissed):
+        say(f"written {mended.written:,}, duplicates {mended.duplicates:,}, filtered {mended.filtered:,}, {left}")
+    if mended.still_bad or not (mended.written or mended.duplicates or mended.filtered or mended.dismissed):
         raise Exit(1)

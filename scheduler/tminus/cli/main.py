@@ -19,16 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(
-        setup.demo,
-        setup.init,
-        running.run,
-        running.serve,
-        inspecting.status,
-        inspecting.show,
-        inspecting.logs,
-    ),
-    *(inspecting.rejects, running.stop, running.restart, running.abandon, setup.schema, setup.cron),
+    *(setup.demo, setup.init, running.run, running.serve),
+    *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects),
+    *(running.stop, running.restart, running.abandon, setup.schema, setup.cron),
 ):
     app.command()(command)
 

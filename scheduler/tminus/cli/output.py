@@ -4,14 +4,14 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
-from datetime import datetime
+from datetime import date, datetime, time
 from typing import Any
 
 from tminus.core.logs import printable
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, default=lambda moment: moment.isoformat(), ensure_ascii=False)
+    return json.dumps(value, default=lambda odd: odd.isoformat() if isinstance(odd, date | time) else str(odd), ensure_ascii=False, skipkeys=True)
 
 
 def print_json(value: object) -> None:

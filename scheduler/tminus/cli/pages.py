@@ -51,6 +51,8 @@ def execution(report: Json) -> None:
         say(f"  {report['message']}")
     say(f"  {Counts(**{count: report[count] for count in _COUNTS})}")
     say("  parameters: " + " ".join(f"{name}={value}" for name, value in report["parameters"].items()))
+    if report["context"]:
+        say("  context: " + " ".join(f"{name}={value}" for name, value in report["context"].items())[:1000])
     steps = (
         "name",
         "exit_code",

@@ -19,6 +19,9 @@ class Counts:
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
+    def __sub__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: value - getattr(other, name) for name, value in vars(self).items()})
+
     def __str__(self) -> str:
         return ", ".join(f"{name} {value:,}" for name, value in vars(self).items())
 
@@ -34,7 +37,8 @@ class Reject:
     raw: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.column + ' ' if self.column else ''}{self.reason}"
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.column + ' ' if self.column else ''}{self.reason}"
 
 
 @dataclass(frozen=True)

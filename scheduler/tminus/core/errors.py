@@ -43,6 +43,10 @@ class BadFile(TminusError):
         self.file = file
 
 
+class BadItem(TminusError):
+    """Raise it in a mapper, a processor or a writer to set an item aside, within the skip limit."""
+
+
 class Outage(TminusError):
     """A server is out of reach, and may come back."""
 

@@ -14,20 +14,12 @@ from structlog.typing import EventDict
 from tminus.core.accounting import Json
 from tminus.core.secrets import mask
 
-log = structlog.get_logger("tminus")
 _recorder: ContextVar[Callable[[Json], None] | None] = ContextVar("recorder", default=None)
 
 
 def configure() -> None:
-    structlog.configure(
-        processors=[
-            structlog.contextvars.merge_contextvars,
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.format_exc_info,
-            _emit,
-        ],
-    )
+    """Take in the plugins' and the libraries' lines too. Only for a process that tminus owns."""
+    structlog.configure(processors=_PROCESSORS)
     logging.basicConfig(handlers=[_Forward()], level=logging.WARNING, force=True)
     for plugins in ("jobs", "handlers"):
         logging.getLogger(plugins).setLevel(logging.INFO)
@@ -68,6 +60,16 @@ def _emit(_logger: Any, level: str, event: EventDict) -> EventDict:
         with suppress(OSError):  # a closed pipe or a full disk under stderr must not fail a load
             sys.stderr.write(line + "\n")
     raise structlog.DropEvent
+
+
+_PROCESSORS: list[Any] = [
+    structlog.contextvars.merge_contextvars,
+    structlog.processors.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso"),
+    structlog.processors.format_exc_info,
+    _emit,
+]
+log = structlog.wrap_logger(None, _PROCESSORS, structlog.make_filtering_bound_logger(logging.DEBUG))
 
 
 class _Forward(logging.Handler):

@@ -27,6 +27,7 @@ class Parameter:
     default: Any = _REQUIRED
     identifying: bool = True
     check: Callable[[Any], bool] | None = None
+    increments: bool = False  # unless it is given, a launch takes the next number
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w{0,99}", self.name):
@@ -34,6 +35,8 @@ class Parameter:
         if self.type not in _TYPES:
             names = ", ".join(kind.__name__ for kind in _TYPES)
             raise UsageError(f"the type of the parameter {self.name!r} must be one of {names}")
+        if self.increments and not (self.type is int and self.identifying):
+            raise UsageError(f"the parameter {self.name!r} increments, so it must be an identifying int")
 
     def parse(self, given: Any) -> Any:
         try:
@@ -58,6 +61,7 @@ class Parameter:
 
 
 BUSINESS_DATE = Parameter("date", date)
+RUN_ID = Parameter("run_id", int, increments=True)
 _BUILT_IN = (
     Parameter("skip_limit", int, None, identifying=False, check=lambda limit: limit >= 0),
     Parameter("chunk_size", int, None, identifying=False, check=lambda size: 1 <= size <= 1_000_000),
@@ -94,7 +98,9 @@ class BoundParameters(JobParameters):
         for name, parameter in known.items():
             value = given.get(name, parameter.default)
             if value is _REQUIRED or (value is None and parameter.default is not None):
-                how = "--date" if name == BUSINESS_DATE.name else f"-p {name}=VALUE"
+                how = f"-p {name}=VALUE"
+                if name == BUSINESS_DATE.name:
+                    how = "--date (a job without a date declares parameters=[])"
                 raise UsageError(f"the job {job!r} needs the parameter {name!r}; give it with {how}")
             self._values[name] = None if value is None else parameter.parse(value)
         self.identity = {

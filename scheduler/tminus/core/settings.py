@@ -15,6 +15,9 @@ from tminus.core import secrets
 from tminus.core.errors import UsageError, suggest
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+DEFAULT_DATABASE_URL = "sqlite:///.tminus/tminus.db"
+IN_MEMORY = ("sqlite://", "sqlite:///:memory:")
+ANY_NAME = "*"  # a source or a database that stands for all others, as in the test kit
 _PREFIX = "TMINUS_"
 _URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
 
@@ -44,8 +47,11 @@ class WebSettings(_Section, frozen=True):
 
 class Settings(_Section, frozen=True):
     workspace: str = "."
-    database_url: str = "sqlite:///.tminus/tminus.db"
+    database_url: str = DEFAULT_DATABASE_URL
     table_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z]\w{0,19}$")] = "BATCH_"
+    create_schema: bool = True
+    state_dir: str = ".tminus"
+    run_at_start: list[str] | str = ""  # in the environment, separated by commas
     databases: dict[str, DatabaseSettings] = field(default_factory=dict)
     sources: dict[str, SourceSettings] = field(default_factory=dict)
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30
@@ -68,22 +74,28 @@ class Settings(_Section, frozen=True):
         return Path(self.workspace) / Path(written).expanduser()
 
     def state_folder(self, name: str) -> Path:
-        """A folder under `.tminus/`, which only its owner may read."""
-        state = self.path(".tminus")
-        state.mkdir(mode=0o700, exist_ok=True)
+        """A folder under `state_dir`, which only its owner may read."""
+        state = self.path(self.state_dir)
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
         (state / name).mkdir(exist_ok=True)
         return state / name
 
+    @property
+    def names_to_run_at_start(self) -> list[str]:
+        names = self.run_at_start
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
     def source(self, name: str) -> SourceSettings:
-        if name not in self.sources:
+        if name not in self.sources and ANY_NAME not in self.sources:
             raise UsageError(
                 f"the source {name!r} is not set ({suggest(name, self.sources)}); "
                 f"add [sources.{name}] to tminus.toml or set TMINUS_SOURCES__{name.upper()}__URL"
             )
-        return self.sources[name]
+        return self.sources[name if name in self.sources else ANY_NAME]
 
 
-def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ) -> Settings:
+def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ, **given: Any) -> Settings:
+    """What is `given` overrides both the file and the environment."""
     file = workspace / "tminus.toml"
     values: dict[str, Any] = {}
     if file.exists():
@@ -99,6 +111,8 @@ def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ) 
                 nested = {name: nested}
             _check_names(nested, type_info(Settings), f"{variable}: ")
             _merge(values, nested)
+    _check_names(given, type_info(Settings), "")
+    _merge(values, given)
     try:
         return msgspec.convert(values | {"workspace": str(workspace.resolve())}, Settings, strict=False)
     except msgspec.ValidationError as error:

@@ -41,3 +41,6 @@ class State(StrEnum):
     QUEUED = "QUEUED"
     REFUSED = "REFUSED"
     INTERRUPTED = "INTERRUPTED"
+
+
+SETTLED = (State.COMPLETED, State.ABANDONED)

@@ -45,9 +45,8 @@ class DayFiles:
             if error is None:
                 self.whole(-1)
             elif isinstance(error, Exception) and not isinstance(error, LeaseLost | Outage):
-                with suppress(
-                    Exception, Stopped
-                ):  # the source may not offer them again, so keep the rest too
+                # The source may not offer them again, so keep the rest too.
+                with suppress(Exception, Stopped):
                     self.whole(-1)
         finally:
             self._downloader.shutdown(wait=False, cancel_futures=True)
@@ -56,6 +55,8 @@ class DayFiles:
 
     def whole(self, index: int) -> Fetched:
         """Wait for a file's download."""
+        if not self._downloads:  # another process has made them
+            return self.listing[index]
         while wait([self._downloads[index]], _LOOK_SECONDS).not_done:
             self._context.check()
         return self._downloads[index].result()

@@ -8,38 +8,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tminus.batch.chunks import Chunk, Origin
-from tminus.batch.convert import convert
-from tminus.batch.fields import Shape
+from tminus.batch.values.fields import Shape
+from tminus.batch.values.fit import without
+from tminus.core.errors import BadFile
 from tminus.core.accounting import Json, LoadedFile, Reject
-from tminus.files.header import Header
-from tminus.files.layout import Delimited
-from tminus.files.records import Block
+from tminus.files.layouts.base import Layout
+from tminus.files.layouts.blocks import Block, Header
 
 _MOST_CHUNK_BYTES = 32 << 20
 
 
 class Items:
-    def __init__(self, file: str, block: Block, header: Header, layout: Delimited, shape: Shape) -> None:
+    def __init__(self, file: str, block: Block, header: Header, layout: Layout, shape: Shape) -> None:
         self.file, self.block = file, block
         self.lines: Sequence[int] = sorted([*block.lines, *block.faults]) if block.faults else block.lines
         problems: dict[int, tuple[str | None, str]] = {
             line: (None, fault) for line, fault in block.faults.items()
         }
-        columns, unfit = {}, set[int]()
-        spelling = layout.spelling(header.dialect.separator)
-        for column in shape.fields:
-            if column.name in header.columns:
-                values, reasons = convert(block.texts.column(header.columns[column.name]), column, spelling)
+        fields, spelling = {field.name: field for field in shape.fields}, layout.spelling(header)
+        in_order = sorted(header.columns, key=header.columns.__getitem__) if shape.takes_all else fields
+        described, columns, unfit = [pa.field("", pa.null())], [pa.nulls(len(block.lines))], set[int]()
+        for name in (name for name in in_order if name in header.columns):
+            values, column = block.column(header.columns[name]), fields.get(name)
+            if column:
+                values, reasons = layout.convert(values, column, spelling)
                 for row, reason in reasons.items():
-                    problems.setdefault(block.lines[row], (column.name, reason))
+                    problems.setdefault(block.lines[row], (name, reason))
                 unfit.update(reasons)
-                if column.fixed is None:
-                    columns[column.name] = values
-        self.rows = pa.record_batch(columns) if columns else block.texts.select([])
+            if not column or column.fixed is None:
+                described.append(column.arrow_field if column else pa.field(name, values.type))
+                columns.append(values)
+        # The first column only gives the length to a batch that has no other.
+        self.rows, _numbers = without(pa.record_batch(columns, pa.schema(described)).remove_column(0), unfit)
         self.row_lines = block.lines
         if unfit:
-            fits = pc.invert(pc.is_in(pa.arange(0, len(block.lines)), pa.array(unfit, pa.int64())))
-            self.rows = self.rows.filter(fits)
             self.row_lines = list(block.lines)
             for row in sorted(unfit, reverse=True):
                 del self.row_lines[row]
@@ -53,14 +55,15 @@ class Basket:
     """Gathers one chunk, from as many blocks and files as it takes."""
 
     room: int
+    layout: Layout
+    shape: Shape
     files: list[LoadedFile] = field(default_factory=list)
     duplicates: int = 0
     is_empty: bool = True
     _rows: list[pa.RecordBatch] = field(default_factory=list)
     _rejects: list[Reject] = field(default_factory=list)
-    _sources: list[tuple[int, Items, int]] = field(
-        default_factory=list
-    )  # first row here, items, first row there
+    # The first row here, the items, and the first row there.
+    _sources: list[tuple[int, Items, int]] = field(default_factory=list)
     _row_count: int = 0
     _bytes: int = 0
 
@@ -75,19 +78,28 @@ class Basket:
             return end
         low, high = bisect_left(items.row_lines, first), bisect_right(items.row_lines, last)
         self._sources.append((self._row_count, items, low))
-        self._rows.append(items.rows.slice(low, high - low))
+        self._rows.append(self._like_the_first(items).slice(low, high - low))
         self._row_count += high - low
         self._rejects += [reject for reject in items.rejects if first <= reject.line <= last]
-        self._bytes += len(items.block.data) * (end - start) // len(items.lines)
+        self._bytes += items.block.size * (end - start) // len(items.lines)
         if self._bytes > _MOST_CHUNK_BYTES:
             self.room = 0
         return end
+
+    def _like_the_first(self, items: Items) -> pa.RecordBatch:
+        if not self._rows or items.rows.schema == (schema := self._rows[0].schema):
+            return items.rows
+        rows = items.rows.select(schema.names)  # another file may have them in another order
+        if rows.schema.types != schema.types:
+            raise BadFile(items.file, "has other types in its columns than the file before; state them with types=")
+        return pa.record_batch(rows.columns, schema)
 
     def chunk(self, position: Json | None, done: float | None = None) -> Chunk:
         rows = (
             pa.concat_batches(self._rows) if len(self._rows) > 1 else (self._rows or [pa.record_batch({})])[0]
         )
-        return Chunk(rows, self._origin, position, self._rejects, self.duplicates, self.files, done)
+        delivered = self.layout.deliver(rows, self.shape)
+        return Chunk(delivered, self._origin, position, self._rejects, self.duplicates, self.files, done, self.shape)
 
     def _origin(self, row: int) -> Origin:
         here, items, there = self._sources[bisect_right(self._sources, row, key=lambda source: source[0]) - 1]

@@ -12,9 +12,8 @@ from tminus.store.eviction import evict_by_force, evict_dead_owners
 from tminus.store.executions import ask_to_stop
 
 if TYPE_CHECKING:
-    from tminus.batch.abandon import Abandoned
+    from tminus.batch.retrigger.abandon import Abandoned
     from tminus.batch.context import JobContext
-    from tminus.batch.job import Job
 
 _STOP_SECONDS = 5  # how long we watch for the stop; it stays asked for
 
@@ -44,7 +43,7 @@ def stop(desk: Desk, subject: Subject, force: bool) -> list[Any]:
 
 
 def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None) -> tuple[str, "Abandoned"]:
-    from tminus.batch import abandon as batch  # `stop` should not wait for the engine's imports
+    from tminus.batch.retrigger import abandon as batch  # `stop` should not wait for the engine's imports
 
     found = desk.execution(subject)
     latest = history.executions(
@@ -53,11 +52,10 @@ def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None)
     has_open_reload = latest.purpose == Purpose.RELOAD and latest.status != State.COMPLETED
     if latest.state == State.COMPLETED and (remove_rows or not has_open_reload):
         raise Refused(f"{name_of(latest)} is complete; to replace its rows, use run --reload --reason TEXT")
-    job, context = context_of(desk, latest, checked_reason(reason))
-    return name_of(latest), batch.abandon(job, context, remove_rows)
+    return name_of(latest), batch.abandon(context_of(desk, latest, checked_reason(reason)), remove_rows)
 
 
-def context_of(desk: Desk, execution: Any, reason: str | None) -> tuple["Job", "JobContext"]:
+def context_of(desk: Desk, execution: Any, reason: str | None) -> "JobContext":
     """For more work on an execution's instance."""
     from tminus.batch.context import JobContext, Options
 
@@ -71,4 +69,4 @@ def context_of(desk: Desk, execution: Any, reason: str | None) -> tuple["Job", "
         raise UsageError(
             f"the job {job.name!r} no longer has the identifying parameters of {name_of(execution)}"
         )
-    return job, JobContext(job.name, parameters, desk.repository, Options(desk.user, reason=reason))
+    return JobContext(job, parameters, desk.repository, Options(desk.user, reason=reason))

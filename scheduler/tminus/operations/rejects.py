@@ -14,7 +14,7 @@ from tminus.operations.desk import Desk, checked_reason, name_of
 from tminus.store import history, rejects
 
 if TYPE_CHECKING:
-    from tminus.batch.mend import Mended, Place
+    from tminus.batch.retrigger.mend import Mended, Place
 
 _COLUMNS = ("id", "file", "line", "column", "reason", "raw")
 # A spreadsheet would run these as a formula. The apostrophe is doubled too, so that taking it off is exact.
@@ -45,7 +45,7 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
 
 
 def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> "Mended":
-    from tminus.batch import mend
+    from tminus.batch.retrigger import mend
 
     reason = checked_reason(reason, "--apply")
     texts = _read_export(file)
@@ -58,11 +58,11 @@ def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> "Mended
         )
     if not any(states[place] == rejects.RejectState.OPEN for place in texts):
         raise Refused(f"every reject in {file} is already closed")
-    return mend.apply(*context_of(desk, execution, reason), texts)
+    return mend.apply(context_of(desk, execution, reason), texts)
 
 
 def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) -> "Mended":
-    from tminus.batch import mend
+    from tminus.batch.retrigger import mend
 
     reason = checked_reason(reason, "--dismiss")
     places = {
@@ -72,7 +72,7 @@ def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) 
     }
     for number in sorted(set(numbers) - {str(place[0]) for place in places} - ({"all"} if places else set())):
         raise UsageError(f"{name_of(execution)} has no open reject {number}; tminus rejects lists them")
-    return mend.dismiss(*context_of(desk, execution, reason), places)
+    return mend.dismiss(context_of(desk, execution, reason), places)
 
 
 def _place(reject: Json) -> "Place":

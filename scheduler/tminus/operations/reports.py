@@ -66,6 +66,7 @@ def show(desk: Desk, subject: Subject) -> Json:
         "parameters": history.parameters(repository, number),
         **vars(counts if is_latest else tables.counts_of(found)),
         "open_rejects": open_rejects,
+        "context": history.job_context(repository, number),
         "steps": history.steps(repository, number),
         "files": history.files(repository, number),
         "history": [_attempt(attempt) for attempt in reversed(attempts)],

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from tminus.batch.context import Watcher
 from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
@@ -16,6 +17,7 @@ from tminus.schedule.handlers import Handler
 from tminus.store import history, runs, tables
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.runs import Request
+from tminus.workspace.plugins import launching
 
 _LONGEST_RANGE = 3660  # days
 
@@ -74,16 +76,31 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
     repository, found = desk.repository, desk.execution(subject)
     of_instance = tables.execution.c.job_instance_id == found.job_instance_id
     latest = history.executions(repository, of_instance, limit=1)[0]
-    if latest.run_id is None or (latest.purpose == Purpose.RELOAD and latest.status == Status.COMPLETED):
+    has_ended_well = latest.status == Status.COMPLETED
+    # With a number that increments, asking again for a complete instance would begin a new one.
+    if latest.purpose not in (Purpose.LOAD, Purpose.RELOAD) or (has_ended_well and not _run_is_unfinished(desk, latest)):
         refusal = AlreadyComplete if latest.state == State.COMPLETED else Refused
         error = refusal(
             f"{name_of(latest)} is {latest.state.lower()}; to replace it, use run --reload --reason TEXT"
         )
         log_ending(report := Report(latest.business_date, error))
         return report
-    earlier = runs.request_of(history.run_by_id(repository, latest.run_id))
+    if latest.run_id is None:  # it was launched from Python
+        handler, stored = launching(desk.plugins.job(latest.job_name)), history.parameters(repository, latest.job_execution_id)
+        is_reload = latest.purpose == Purpose.RELOAD
+        earlier = Request(handler.name, latest.business_date, datetime.now(UTC), desk.user, stored, is_reload, latest.reason)
+    else:
+        earlier = runs.request_of(history.run_by_id(repository, latest.run_id))
+        handler = desk.plugins.handler(earlier.name)
     request = replace(earlier, requested_by=desk.user, parameters=earlier.parameters | subject.parameters)
-    return _run_one(desk, desk.plugins.handler(request.name), request, watcher)
+    return _run_one(desk, handler, request, watcher)
+
+
+def _run_is_unfinished(desk: Desk, execution: Any) -> bool:
+    """A handler may have failed after its job completed."""
+    if execution.run_id is None or execution.purpose == Purpose.RELOAD:
+        return False
+    return bool(history.run_by_id(desk.repository, execution.run_id).state != State.COMPLETED)
 
 
 def _run_one(desk: Desk, handler: Handler, request: Request, watcher: Watcher) -> Report:

@@ -29,6 +29,7 @@ _processes.set_forkserver_preload([__name__, "tminus.files.reader", "tminus.sql.
 
 class Listing(msgspec.Struct):
     schedules: dict[str, Schedule]
+    jobs: list[str]
     problems: list[str]
 
 
@@ -62,7 +63,7 @@ def _list(workspace: str, sender: Connection) -> None:
     schedules = {
         name: found.schedule for name, found in plugins.handlers.items() if name not in plugins.doubled
     }
-    sender.send_bytes(msgspec.json.encode(Listing(schedules, plugins.problems)))
+    sender.send_bytes(msgspec.json.encode(Listing(schedules, list(plugins.jobs), plugins.problems)))
 
 
 def _run(workspace: str, run_id: int) -> None:

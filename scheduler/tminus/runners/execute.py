@@ -9,6 +9,7 @@ from pathlib import Path
 from structlog.contextvars import bound_contextvars
 
 from tminus.batch.context import Options, Watcher
+from tminus.batch.flows.routes import gravest
 from tminus.batch.launcher import JobResult
 from tminus.core.accounting import Counts, Json
 from tminus.core.errors import AlreadyComplete, NotYet, Refused, Stopped, TminusError, describe
@@ -46,8 +47,9 @@ class Report:
     @property
     def exit_code(self) -> str:
         if not self.was_complete and self.error:
-            return self.state
-        return WITH_REJECTS if any(result.open_rejects for result in self.results) else State.COMPLETED
+            named = (result.exit_code for result in self.results if result.error is self.error)
+            return next(named, self.state) if self.state == State.FAILED else self.state
+        return gravest(State.COMPLETED, *(result.exit_code for result in self.results if result.is_complete))
 
     @property
     def was_complete(self) -> bool:
@@ -89,11 +91,11 @@ def worst(statuses: list[int]) -> int:
 
 
 def execute(
-    handler: Handler, request: Request, repository: Repository, run_id: int | None, watcher: Watcher
+    handler: Handler, request: Request, repository: Repository, run_id: int | None, watcher: Watcher, in_one_process: bool = False
 ) -> Report:
     files = Path(request.files) if request.files else None
     options = Options(
-        request.requested_by, run_id, request.reload, request.reason, files, request.dry_run, watcher
+        request.requested_by, run_id, request.reload, request.reason, files, request.dry_run, watcher, in_one_process
     )
     run, raised = Run(request, repository, options), None
     with logging_for(request, repository, run_id):

@@ -1,1 +1,1 @@
-"""Writing to tables."""
+"""Writing to tables, reading queries, and running statements."""

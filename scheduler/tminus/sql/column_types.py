@@ -8,7 +8,7 @@ from sqlalchemy import types
 from sqlalchemy.dialects import mysql, postgresql
 from sqlalchemy.types import TypeEngine
 
-from tminus.batch.fields import Field, Kind
+from tminus.batch.values.fields import Field, Kind
 
 _BITS = ((mysql.TINYINT, 8), (types.SmallInteger, 16), (mysql.MEDIUMINT, 24), (types.BigInteger, 64))
 _SIMPLE = (

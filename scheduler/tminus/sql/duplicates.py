@@ -3,17 +3,19 @@
 import json
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import Connection
 
-from tminus.batch.chunks import Outcome
-from tminus.batch.convert import convert
-from tminus.batch.fields import Field, Kind
-from tminus.batch.spellings import Spelling
-from tminus.sql.bulk.base import Bulk, as_texts
+from tminus.batch.chunks import Outcome, Problems
+from tminus.batch.values.convert import convert
+from tminus.batch.values.fields import Field, Kind
+from tminus.batch.values.spellings import Spelling
+from tminus.batch.values.texts import as_texts
+from tminus.sql.bulk.base import Bulk
 from tminus.sql.plan import Plan
 
 _STORED = Spelling(".", zone="UTC")
@@ -65,14 +67,32 @@ class Key:
         self, connection: Connection, rows: pa.RecordBatch, numbers: pa.Array
     ) -> tuple[Outcome, pa.Array]:
         """What becomes of the rows whose key is stored, and which rows those are."""
-        keys, fields = self.of(rows), self._plan.table.fields
-        names = [
-            name for name in rows.schema.names if name not in self._plan.incidental or name in self.columns
-        ]
+        is_stored, differences = self.compare(connection, rows)
+        refused: Problems = {
+            numbers[row].as_py(): (name, self._conflict(rows, row, name, stored)) for row, (name, stored) in differences.items()
+        }
+        return Outcome(duplicates=is_stored.true_count - len(refused), refused=refused), is_stored
+
+    def repeats_with_changes(self, rows: pa.RecordBatch) -> list[int]:
+        """The rows that differ from the last one before them with their key."""
+        columns = [as_texts(rows[name]).to_pylist() for name in self._compared(rows)]
+        latest, changed = dict[str, tuple[object, ...]](), []
+        for row, (key, values) in enumerate(zip(self.of(rows).to_pylist(), zip(*columns, strict=True), strict=True)):
+            if key is not None and latest.get(key, values) != values:
+                changed.append(row)
+            latest[key] = values
+        return changed
+
+    def _compared(self, rows: pa.RecordBatch) -> list[str]:
+        return [name for name in rows.schema.names if name not in self._plan.incidental or name in self.columns]
+
+    def compare(self, connection: Connection, rows: pa.RecordBatch) -> tuple[pa.Array, dict[int, tuple[str, str | None]]]:
+        """Which rows' keys are stored; and by row, the first column that differs, with its stored value."""
+        keys, fields, names = self.of(rows), self._plan.table.fields, self._compared(rows)
         wanted = rows.select(self.columns).filter(keys.is_valid())
         found = self._bulk.find(connection, wanted, names) if wanted.num_rows else []
         if not found:
-            return Outcome(), none_of(rows)
+            return none_of(rows), {}
         texts = {
             name: pa.array(column, pa.string())
             for name, column in zip(names, zip(*found, strict=True), strict=True)
@@ -80,19 +100,17 @@ class Key:
         typed = pa.record_batch({name: convert(texts[name], fields[name], _STORED)[0] for name in names})
         places = pc.index_in(keys, self.of(typed), skip_nulls=True)
         is_stored = places.is_valid()
-        rows, numbers, places = rows.filter(is_stored), numbers.filter(is_stored), places.drop_null()
-        outcome = Outcome()
+        rows, numbers, places = rows.filter(is_stored), pc.indices_nonzero(is_stored), places.drop_null()
+        differences: dict[int, tuple[str, str | None]] = {}
         for name in names:
             ours, theirs, their_texts = rows[name], typed[name].take(places), texts[name].take(places)
             both_empty = pc.and_(ours.is_null(), their_texts.is_null())
-            for row in pc.indices_nonzero(
-                pc.invert(pc.coalesce(pc.equal(ours, theirs), both_empty))
-            ).to_pylist():
-                if not _means_the_same(fields[name], ours[row].as_py(), theirs[row].as_py()):
-                    reason = self._conflict(rows, row, name, their_texts[row].as_py())
-                    outcome.refused.setdefault(numbers[row].as_py(), (name, reason))
-        outcome.duplicates = rows.num_rows - len(outcome.refused)
-        return outcome, is_stored
+            unlike = pc.invert(pc.coalesce(pc.equal(ours, theirs), both_empty))
+            sides = (side.filter(unlike).to_pylist() for side in (numbers, as_texts(ours), their_texts))
+            for row, our_text, their_text in zip(*sides, strict=True):
+                if row not in differences and not _means_the_same(fields[name], our_text, their_text):
+                    differences[row] = name, their_text
+        return is_stored, differences
 
     def _conflict(self, rows: pa.RecordBatch, row: int, name: str, stored: str | None) -> str:
         def shown(text: str | None) -> str:
@@ -113,12 +131,14 @@ def _only_rises(keys: pa.Array) -> bool:
     return bool(pc.less(keys[:-1], keys[1:]).true_count == len(keys) - 1)
 
 
-def _means_the_same(field: Field, ours: object, theirs: object) -> bool:
-    """For values that travel as text, and that a database may spell in its own way."""
-    if isinstance(ours, float) and isinstance(theirs, float):
-        return field.bits == 32 and abs(ours - theirs) <= _FLOAT_TOLERANCE * abs(ours)
-    if not isinstance(ours, str) or not isinstance(theirs, str):
+def _means_the_same(field: Field, ours: str | None, theirs: str | None) -> bool:
+    """For values that a database may spell in its own way."""
+    if ours is None or theirs is None:
         return False
-    if field.kind == Kind.JSON:
-        return bool(json.loads(ours, parse_float=Decimal) == json.loads(theirs, parse_float=Decimal))
-    return field.kind == Kind.DECIMAL and Decimal(ours) == Decimal(theirs)
+    with suppress(ValueError, ArithmeticError):  # SQLite lets a column hold anything
+        if field.kind == Kind.FLOAT:
+            return field.bits == 32 and abs(float(ours) - float(theirs)) <= _FLOAT_TOLERANCE * abs(float(ours))
+        if field.kind == Kind.JSON:
+            return bool(json.loads(ours, parse_float=Decimal) == json.loads(theirs, parse_float=Decimal))
+        return field.kind == Kind.DECIMAL and Decimal(ours) == Decimal(theirs)
+    return False

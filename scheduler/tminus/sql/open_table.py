@@ -1,6 +1,6 @@
 """Writes chunks to a table: straight in while nothing is in the way, and with care when something is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from tminus.batch.chunks import Chunk, Conflict, Outcome
+from tminus.batch.chunks import Chunk, Conflict, OpenWriter, Outcome, Problems, Scoped
+from tminus.batch.values.fit import Fitter, without
+from tminus.core.errors import UsageError
 from tminus.core.logs import log
 from tminus.sql import scope
 from tminus.sql.bulk import bulk_for
@@ -22,70 +24,70 @@ from tminus.store.database import Database, driver_error
 
 @dataclass(frozen=True)
 class Prepared:
-    rows: pa.RecordBatch
+    rows: pa.RecordBatch  # those that fit
+    numbers: pa.Array  # their places in the chunk
+    unfit: Problems
+    key: Key | None
     suspects: pa.Array  # rows that probably repeat a key
     encoded: Any  # the other rows; None if the table must be asked first
 
 
-class OpenTable:
+class OpenTable(OpenWriter):
     def __init__(self, plan: Plan, database: Database, connection: Connection) -> None:
         self.shape, self.target = plan.shape, plan.target
         self._plan, self._backend = plan, database.backend
-        self._bulk = bulk_for(connection, plan.table)
-        self._key: Key | None = None
+        self._bulk, self._fitter = bulk_for(connection, plan.table), Fitter(plan.shape)
+        self._keys = [Key(plan, self._bulk, columns) for columns in plan.keys]
         self._fixed: dict[str, pa.Array] = {}
         self._filled: list[str] = []
-        self._is_key_enforced = all(set(key) in map(set, plan.table.unique) for key in plan.keys)
-        self._asks_first = not self._is_key_enforced
+        self._asks_first = not plan.is_key_enforced
         # Generated ids follow the order of writing, and a trigger may look at earlier rows.
-        has_order = plan.shape.generated or plan.table.has_triggers
-        self.can_overlap = self._is_key_enforced and not has_order and database.backend.kind != "sqlite"
-        if not self._is_key_enforced and not any(
+        has_order = plan.shape.generated or plan.table.has_triggers or plan.upsert
+        self.can_overlap = plan.is_key_enforced and not has_order and database.backend.kind != "sqlite"
+        if not plan.is_key_enforced and not any(
             set(index[: len(plan.keys[0])]) == set(plan.keys[0]) for index in plan.table.indexed
         ):
-            log.warning(
-                "the key has no index, so the load slows as the table grows", key=", ".join(plan.keys[0])
-            )
+            log.warning("the key has no index, so the load slows as the table grows", key=", ".join(plan.keys[0]))
+
+    @property
+    def tables(self) -> Sequence[Scoped]:
+        return [self]
 
     def prepare(self, chunk: Chunk) -> Prepared | None:
-        if not chunk.rows.num_rows:
+        if not len(chunk.rows):
             return None
-        rows = self._with_fixed_columns(chunk.rows)
-        if not self._filled:
-            self._filled = rows.schema.names
-            columns = next((key for key in self._plan.keys if set(key) <= set(self._filled)), None)
-            self._key = Key(self._plan, self._bulk, columns) if columns else None
-        suspects = self._key.seen_lately(rows) if self._key else none_of(rows)
-        return Prepared(rows, suspects, None if self._asks_first else self._encode_others(rows, suspects))
+        rows, unfit = (chunk.rows, {}) if chunk.typed_for is self.shape else self._fitter.fit(chunk.rows)
+        rows, numbers = without(self._with_fixed_columns(rows), unfit)
+        self._filled = rows.schema.names
+        if (key := self._key()) is None and self._plan.upsert:
+            raise UsageError(f"an upsert into {self._plan.table} needs a key that the input fills; name it with key=[...]")
+        suspects = key.seen_lately(rows) if key else none_of(rows)
+        encoded = None if self._asks_first else self._encode_others(rows, suspects)
+        return Prepared(rows, numbers, unfit, key, suspects, encoded)
 
-    def write(
-        self, connection: Connection, prepared: Prepared | None, wait_for_turn: Callable[[], None]
-    ) -> Outcome:
+    def write(self, connection: Connection, prepared: Prepared | None, wait_for_turn: Callable[[], None]) -> Outcome:
         if prepared is None:
             return Outcome()
-        rows, suspects, encoded = prepared.rows, prepared.suspects, prepared.encoded
-        numbers, outcome, held_back = pa.arange(0, rows.num_rows), Outcome(), suspects
+        rows, numbers, key, suspects, encoded = prepared.rows, prepared.numbers, prepared.key, prepared.suspects, prepared.encoded
+        if self._plan.upsert and (encoded is None or self._asks_first or suspects.true_count):
+            return self.write_with_care(connection, prepared)
+        outcome, held_back = Outcome(refused=dict(prepared.unfit)), suspects
         try:
             with self._noticing_refusals():
-                if self._key and (encoded is None or self._asks_first):
+                if key and (encoded is None or self._asks_first):
                     others = pc.invert(suspects)
-                    outcome, is_stored = self._key.judge(
-                        connection, rows.filter(others), numbers.filter(others)
-                    )
-                    held_back = pc.replace_with_mask(suspects, others, is_stored)
-                    self._asks_first = bool(is_stored.true_count) or not self._is_key_enforced
-                    encoded = self._encode_others(rows, held_back)
+                    verdicts, is_stored = key.judge(connection, rows.filter(others), numbers.filter(others))
+                    outcome.add(verdicts)
+                    held_back, encoded = pc.replace_with_mask(suspects, others, is_stored), None
+                    self._asks_first = bool(is_stored.true_count) or not self._plan.is_key_enforced
                 if count := held_back.false_count:
+                    encoded = self._encode_others(rows, held_back) if encoded is None else encoded
                     outcome.written = _all_of(count, self._bulk.send(connection, encoded))
-                if self._key and suspects.true_count:
+                if key and suspects.true_count:
                     wait_for_turn()
-                    verdicts, is_stored = self._key.judge(
-                        connection, rows.filter(suspects), numbers.filter(suspects)
-                    )
-                    if (
-                        is_stored.false_count
-                    ):  # the row that it repeats was refused, so this one has its place
-                        raise Conflict
+                    verdicts, is_stored = key.judge(connection, rows.filter(suspects), numbers.filter(suspects))
+                    if is_stored.false_count:
+                        raise Conflict  # the row that it repeats was refused, so this one has its place
                     outcome.add(verdicts)
         except RowsRefused:
             raise Conflict from None
@@ -94,42 +96,59 @@ class OpenTable:
     def write_with_care(self, connection: Connection, prepared: Prepared | None) -> Outcome:
         if prepared is None:
             return Outcome()
-        outcome = self._settle(connection, prepared.rows, pa.arange(0, prepared.rows.num_rows))
-        if self._key and outcome.duplicates + len(outcome.refused) > prepared.suspects.true_count:
-            self._key.has_met_repeats = self._asks_first = True
-        return outcome
+        key = prepared.key
+        outcome = self._settle(connection, key, prepared.rows, prepared.numbers)
+        if key and (self._plan.upsert or outcome.duplicates + len(outcome.refused) > prepared.suspects.true_count):
+            key.has_met_repeats = self._asks_first = True
+        return outcome.add(Outcome(refused=prepared.unfit))
 
-    def _settle(self, connection: Connection, rows: pa.RecordBatch, numbers: pa.Array) -> Outcome:
+    def _settle(self, connection: Connection, key: Key | None, rows: pa.RecordBatch, numbers: pa.Array, is_last_try: bool = False) -> Outcome:
         """Halve the rows until the one that the database refuses stands alone."""
         outcome, is_repeat = Outcome(), none_of(rows)
         try:
             with connection.begin_nested(), self._noticing_refusals():
-                if self._key:
-                    outcome, is_stored = self._key.judge(connection, rows, numbers)
+                if key and self._plan.upsert:
+                    return self._upsert(connection, key, rows)
+                if key:
+                    outcome, is_stored = key.judge(connection, rows, numbers)
                     rows, numbers = rows.filter(pc.invert(is_stored)), numbers.filter(pc.invert(is_stored))
-                    is_repeat = pc.invert(self._key.is_first(rows))
-                if count := is_repeat.false_count:
-                    outcome.written = _all_of(
-                        count, self._bulk.insert(connection, rows.filter(pc.invert(is_repeat)))
-                    )
+                    is_repeat = pc.invert(key.is_first(rows))
+                outcome.written = self._insert(connection, rows.filter(pc.invert(is_repeat)))
         except RowsRefused as refusal:
-            if rows.num_rows == 1:
-                return outcome.add(
-                    Outcome(refused={numbers[0].as_py(): (None, f"the database refuses it: {refusal}")})
-                )
-            half = rows.num_rows // 2
-            outcome.add(self._settle(connection, rows[:half], numbers[:half]))
-            return outcome.add(self._settle(connection, rows[half:], numbers[half:]))
+            if rows.num_rows > 1:
+                half = rows.num_rows // 2
+                outcome.add(self._settle(connection, key, rows[:half], numbers[:half]))
+                return outcome.add(self._settle(connection, key, rows[half:], numbers[half:]))
+            if key and not is_last_try:  # another partition may have stored its key since we looked
+                return outcome.add(self._settle(connection, key, rows, numbers, is_last_try=True))
+            return outcome.add(Outcome(refused={numbers[0].as_py(): (None, f"the database refuses it: {refusal}")}))
         if is_repeat.true_count:
-            outcome.add(self._settle(connection, rows.filter(is_repeat), numbers.filter(is_repeat)))
+            outcome.add(self._settle(connection, key, rows.filter(is_repeat), numbers.filter(is_repeat)))
         return outcome
+
+    def _upsert(self, connection: Connection, key: Key, rows: pa.RecordBatch) -> Outcome:
+        firsts = pc.indices_nonzero(key.is_first(rows))
+        is_stored, differences = key.compare(connection, rows.take(firsts))
+        written = self._insert(connection, rows.take(firsts.filter(pc.invert(is_stored))))
+        changed = firsts.take(pa.array(list(differences), pa.int64())).to_pylist()
+        changed += key.repeats_with_changes(rows) if len(firsts) < rows.num_rows else []
+        if changed:
+            found = self._bulk.update(connection, rows.take(pa.array(sorted(changed), pa.int64())), key.columns)
+            written += _all_of(len(changed), min(found, len(changed)))
+        return Outcome(written, duplicates=rows.num_rows - written)
+
+    def _insert(self, connection: Connection, rows: pa.RecordBatch) -> int:
+        return _all_of(rows.num_rows, self._bulk.insert(connection, rows)) if rows.num_rows else 0
 
     def clear_scope(self, connection: Connection) -> int:
         return scope.clear(connection, self._plan)
 
     def snapshot_scope(self, connection: Connection) -> Callable[[], dict[str, int]]:
         compare = scope.snapshot(connection, self._plan)
-        return lambda: compare(self._key.columns if self._key else [], self._filled)
+        return lambda: compare(key.columns if (key := self._key()) else [], self._filled)
+
+    def _key(self) -> Key | None:
+        return next((key for key in self._keys if set(key.columns) <= set(self._filled)), None)
 
     def _with_fixed_columns(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         for name, value in self._plan.fixed.items():

@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import ColumnDefault, Table
 
-from tminus.batch.convert import convert
-from tminus.batch.fields import Field, Kind, Shape
-from tminus.batch.spellings import Spelling
+from tminus.batch.values.convert import convert
+from tminus.batch.values.fields import Field, Kind, Shape
+from tminus.batch.values.spellings import Spelling
+from tminus.batch.context import StepContext
+from tminus.batch.values.texts import as_texts
 from tminus.core.errors import UsageError, suggest
 from tminus.core.parameters import BUSINESS_DATE, BoundParameters, as_text
-from tminus.sql.bulk.base import as_texts
 from tminus.sql.stored_table import StoredTable
 from tminus.store.journal import Target
 
@@ -22,7 +24,7 @@ _DATE_COLUMN = "business_date"
 
 @dataclass(frozen=True)
 class Param:
-    """Fills a column with a job parameter."""
+    """Fills a column with a job parameter, or with a value of the partition or of a context."""
 
     name: str
 
@@ -42,6 +44,7 @@ class Wishes:
     scope: Sequence[str]
     ignore: Sequence[str]
     floats: Sequence[str]
+    upsert: bool
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,15 @@ class Plan:
     fixed: dict[str, pa.Scalar]
     keys: tuple[tuple[str, ...], ...]  # the first of which the input fills every column is the key
     incidental: frozenset[str]  # filled from parameters that may differ between executions
+    upsert: bool
+
+    @cached_property
+    def is_key_enforced(self) -> bool:
+        return all(set(key) in map(set, self.table.unique) for key in self.keys)
 
 
-def make_plan(table: StoredTable, wishes: Wishes, parameters: BoundParameters, dialect: str) -> Plan:
+def make_plan(table: StoredTable, wishes: Wishes, step: StepContext, dialect: str) -> Plan:
+    parameters = step.parameters
     fillers = _fillers(table, wishes, parameters)
     floats = {_column(table, name) for name in wishes.floats}
     key = tuple(_column(table, name) for name in wishes.key)
@@ -76,7 +85,7 @@ def make_plan(table: StoredTable, wishes: Wishes, parameters: BoundParameters, d
             unusable=_why_unusable(table, field, floats, dialect),
         )
         if isinstance(filler, Param | Const):
-            fixed[name] = _fixed_value(table, field, filler, parameters)
+            fixed[name] = _fixed_value(table, field, filler, step.values)
             if fixed[name].is_valid:  # the input may state it too, and must then agree
                 fields.append(replace(field, fixed=fixed[name]))
             continue
@@ -103,14 +112,17 @@ def make_plan(table: StoredTable, wishes: Wishes, parameters: BoundParameters, d
         raise UsageError(
             f"the scope's column {name} must be filled from an identifying parameter or a constant"
         )
+    if wishes.upsert and not all(set(scope) <= set(columns) for columns in keys):
+        scope = []  # the rows in it may have been another instance's first
     generated = tuple(sorted(table.generated - fillers.keys()))
     return Plan(
         table,
-        Shape(str(table), tuple(fields), generated, (*wishes.ignore, *sorted(table.computed))),
+        Shape(str(table), tuple(fields), generated, (*wishes.ignore, *sorted(table.computed)), is_table=True),
         Target(str(table), {name: marks[name] for name in scope}, marks),
         fixed,
         keys,
         incidental,
+        wishes.upsert,
     )
 
 
@@ -162,7 +174,7 @@ def _why_unusable(table: StoredTable, field: Field, floats: set[str], dialect: s
 
 
 def _fixed_value(
-    table: StoredTable, field: Field, filler: Param | Const, parameters: BoundParameters
+    table: StoredTable, field: Field, filler: Param | Const, parameters: Mapping[str, Any]
 ) -> pa.Scalar:
     if field.unusable:
         raise UsageError(field.unusable)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, TableClause, func, select
 from sqlalchemy.schema import CreateTableAs
 
-from tminus.batch.fields import Kind
+from tminus.batch.values.fields import Kind
 from tminus.sql.plan import Plan
 
 

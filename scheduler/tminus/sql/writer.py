@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from sqlalchemy import Connection, Table, inspect
 
-from tminus.batch.context import JobContext
+from tminus.batch.chunks import Redo, Writer
+from tminus.batch.code.faults import Faults
 from tminus.core.errors import UsageError, suggest
 from tminus.core.logs import log
 from tminus.sql.creation import create
@@ -17,20 +18,17 @@ from tminus.store.repository import DEFAULT
 
 
 @dataclass(frozen=True)
-class TableWriter:
+class TableWriter(Writer):
     """Inserts into a Table, which is created if it is missing, or into an existing table given by name."""
 
     table: Table | str
     _: KW_ONLY
-    columns: Mapping[str, str | Param | Const] = field(
-        default_factory=dict
-    )  # column: header, or what fills it
+    columns: Mapping[str, str | Param | Const] = field(default_factory=dict)  # a header, or what fills it
     key: Sequence[str] = ()  # what makes a row a duplicate, if not the primary or a unique key
-    scope: Sequence[
-        str
-    ] = ()  # which columns say whose a row is, if not those filled from identifying parameters
+    scope: Sequence[str] = ()  # whose a row is, if not the columns filled from identifying parameters
     ignore: Sequence[str] = ()  # headers to pass over, and columns to leave at their defaults
     floats: Sequence[str] = ()  # float columns that hold no money
+    upsert: bool = False  # a stored key with other values is updated, not rejected
     database: str = DEFAULT
 
     def __post_init__(self) -> None:
@@ -47,16 +45,29 @@ class TableWriter:
                     f"fill the column {column!r} with a header's name, Param(name) or Const(value)"
                 )
 
-    def open(self, context: JobContext, database: Database, connection: Connection) -> OpenTable:
+    @property
+    def redo(self) -> Redo:
+        return Redo.SWAP
+
+    @property
+    def table_names(self) -> set[str]:
+        return {str(self.table).lower().rpartition(".")[2]}
+
+    def open(self, faults: Faults, database: Database, connection: Connection) -> OpenTable:
+        step = faults.step
         declared = self.table if isinstance(self.table, Table) else None
         if declared is None:
             stored = self._existing(database, connection)
         else:
-            stored = self._created(declared, database, connection, temporary=context.options.dry_run)
-        wishes = Wishes(declared, self.columns, self.key, self.scope, self.ignore, self.floats)
-        return OpenTable(
-            make_plan(stored, wishes, context.parameters, database.backend.kind), database, connection
-        )
+            stored = self._created(declared, database, connection, temporary=step.job.options.dry_run)
+        wishes = Wishes(declared, self.columns, self.key, self.scope, self.ignore, self.floats, self.upsert)
+        plan = make_plan(stored, wishes, step, database.backend.kind)
+        if step.partition_name and not plan.is_key_enforced:
+            raise UsageError(
+                f"partitions write side by side, so only a unique index keeps them from doubling a key; "
+                f"have one made on {stored} ({', '.join(plan.keys[0])})"
+            )
+        return OpenTable(plan, database, connection)
 
     def _existing(self, database: Database, connection: Connection) -> StoredTable:
         schema, _, name = str(self.table).rpartition(".")

@@ -30,14 +30,16 @@ class Checkpoint:
     state: Edition
     instance: Json  # the identifying parameters
     database_name: str
-    target: str
-    scope: Json  # the values that all its rows hold
+    target: str  # the names of its tables
+    scope: list[tuple[str, Json]]  # each table, and the values that all its rows there hold
     holder: str
     epoch: int
     tally: Json  # the holder's step execution: its id and its own counts
     definition: str = ""  # a digest of how a reload staged its chunks
     version: int = 0
+    lap: int = 0  # how often the step has completed before: one that runs again starts afresh
     position: Json | None = None
+    carried: str | None = None  # JSON: the contexts and the writer's state
     counts: Counts = Counts()  # noqa: RUF009 (it is frozen)
     dismissed_count: int = 0
 
@@ -45,6 +47,11 @@ class Checkpoint:
     def id(self) -> str:
         # Not the instance's number: the row must keep its meaning if the repository is ever lost.
         return digest(self.job_name, self.job_key, self.step_name, str(self.edition))
+
+    @property
+    def base_name(self) -> str:
+        """The step's name, without a partition's."""
+        return self.step_name.partition(":")[0]
 
     def values(self, *names: str) -> Json:
         values = {name: getattr(self, name) for name in names or vars(self)}
@@ -65,6 +72,11 @@ def digest(*parts: str) -> str:
 
 def of_instance(job_name: str, job_key: str) -> ColumnElement[bool]:
     return (table.c.job_name == job_name) & (table.c.job_key == job_key)
+
+
+def of_step(step_name: str) -> ColumnElement[bool]:
+    """Its own, and those of its partitions."""
+    return (table.c.step_name == step_name) | table.c.step_name.startswith(f"{step_name}:", autoescape=True)
 
 
 def find(connection: Connection, *conditions: ColumnElement[bool], lock: bool = False) -> list[Checkpoint]:

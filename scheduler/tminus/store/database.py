@@ -24,6 +24,7 @@ class Database:
         self.address = self.backend.url.set(query={}).render_as_string(hide_password=True)
         self.has_answered = False
         self._stop = stop
+        self._broken: set[int] = set()  # sessions that the server may not know to be dead
 
     def read(self, work: Callable[[Connection], Result]) -> Result:
         return self.write(work, reading=True)
@@ -54,15 +55,25 @@ class Database:
     def connect_for_rows(self) -> Iterator[Connection]:
         """A connection of its own, with no limit on the length of a transaction and no retry."""
         with self.explaining():
-            connection = self.backend.engine.connect()
+            connection, session = self.backend.engine.connect(), 0
             try:
                 with connection.execution_options(reading=True).begin():
                     self.backend.allow_long_transactions(connection)
+                    session = self.backend.session_id(connection)
                 yield connection.execution_options(reading=False)
+            except Exception:
+                self._broken.add(session)
+                raise
             finally:
                 with suppress(DBAPIError):
                     connection.invalidate()  # its session settings must not return to the pool
                     connection.close()
+
+    def end_broken_connections(self, connection: Connection) -> None:
+        """Ours, so that their locks go. Those of a step that runs beside this one are left alone."""
+        if broken := set(self._broken):
+            self.backend.end_connections(connection, self.backend.token, broken)
+            self._broken -= broken
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

@@ -12,18 +12,18 @@ from sqlalchemy import Connection, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from tminus.core.accounting import Counts, Json
+from tminus.core.changes import Changes
 from tminus.core.errors import AlreadyComplete, LeaseLost, Refused, Stopped
 from tminus.core.parameters import BoundParameters, as_text
 from tminus.core.secrets import mask
-from tminus.core.status import UNDER_WAY, Purpose, State, Status
-from tminus.store import checkpoints, lease, tables
+from tminus.core.status import SETTLED, UNDER_WAY, Purpose, State, Status
+from tminus.store import checkpoints, contexts, lease, tables
 from tminus.store.checkpoints import Edition
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
 
 _LOOK_SECONDS = 0.2
 _STOP_LOCK_SECONDS = 15
-_SETTLED = (State.COMPLETED, State.ABANDONED)
 _JAVA_TYPES = {
     str: "java.lang.String",
     int: "java.lang.Long",
@@ -54,14 +54,19 @@ class Ending:
     def is_failure(self) -> bool:
         return self.status == Status.FAILED
 
+    @property
+    def is_wait(self) -> bool:
+        return self.status == Status.STOPPED and self.exit_code == State.WAITING
+
     def values(self) -> Json:
         now = tables.now()
-        outcome = {"status": self.status, "exit_code": self.exit_code, "exit_message": storable(self.message)}
+        outcome = {"status": self.status, "exit_code": storable(self.exit_code)}
+        outcome["exit_message"] = storable(self.message)
         return outcome | {"end_time": now, "last_updated": now}
 
 
 class Execution:
-    """An execution that this process owns."""
+    """An execution that this process owns, once it has started it, or works on for its owner."""
 
     id: int
     instance_id: int
@@ -76,12 +81,16 @@ class Execution:
         self.cause = cause
         self._spring = repository.spring
         self._looked_at = 0.0
-        repository.db.read(
-            lambda connection: refuse_if_not_due(connection, job_name, parameters, cause.purpose)
-        )
-        self._lease = repository.lease
-        repository.db.write(self._add_instance)
-        repository.db.write(self._start)
+
+    def start(self, restartable: bool = True) -> None:
+        self._restartable = restartable
+        self.repository.db.read(self._refuse_if_not_due)
+        self._lease = self.repository.lease
+        self.repository.db.write(self._add_instance)
+        self.repository.db.write(self._start)
+
+    def _refuse_if_not_due(self, connection: Connection) -> None:
+        refuse_if_not_due(connection, self.job_name, self.parameters, self.cause.purpose, self._restartable)
 
     def _add_instance(self, connection: Connection) -> None:
         if find_instance(connection, self.job_name, self.parameters.key):
@@ -108,17 +117,21 @@ class Execution:
         instance = find_instance(connection, self.job_name, self.parameters.key, lock=True)
         if hasattr(self, "id") and (instance.job_execution_id, instance.epoch) == (self.id, self.epoch):
             return  # our own start, whose answer was lost
-        refuse_if_not_due(connection, self.job_name, self.parameters, self.cause.purpose)
+        self._refuse_if_not_due(connection)
         self.instance_id = instance.job_instance_id
         # From the clock, so that epochs still grow if the repository is ever lost or restored.
         self.epoch = max(
             instance.epoch + 1, connection.execute(select(lease.clock(self.repository.db))).scalar_one()
         )
         self.id = inserted_id(
-            connection, self._spring.execution, {"job_instance_id": self.instance_id, **_started()}
+            connection, self._spring.execution, {"job_instance_id": self.instance_id, **started()}
         )
         ids = {"job_execution_id": self.id}
         connection.execute(insert(self._spring.job_context), ids)
+        if self.cause.purpose != Purpose.RELOAD:
+            earlier = last_execution_that_counts(connection, self._spring, self.instance_id)
+            inherited = contexts.read(connection, self._spring.job_context, earlier and earlier.job_execution_id)
+            self.change_context(connection, Changes(inherited))
         for name, value in self.parameters.items():
             if value is not None:
                 connection.execute(
@@ -140,7 +153,7 @@ class Execution:
         )
         self._supersede_interrupted_reloads(connection)
         # A day that is being reloaded is still whole.
-        state = instance.state if instance.state in _SETTLED else State.RUNNING
+        state = instance.state if instance.state in SETTLED else State.RUNNING
         state = (
             State.ABANDONED if self.cause.purpose == Purpose.ABANDON and state != State.COMPLETED else state
         )
@@ -176,39 +189,14 @@ class Execution:
         if status != Status.STARTED:
             raise LeaseLost
 
-    def has_completed(self, step_name: str) -> bool:
-        """Did the instance's last attempt to load this step succeed?"""
-        step, execution = self._spring.step.c, tables.execution.c
-        query = (
-            select(step.status)
-            .where(step.job_execution_id == execution.job_execution_id, step.step_name == step_name)
-            .where(execution.job_instance_id == self.instance_id, execution.purpose == Purpose.LOAD)
-            .order_by(step.step_execution_id.desc())
-        )
-        status: str | None = self.repository.db.read(lambda connection: connection.scalar(query.limit(1)))
-        return status == Status.COMPLETED
+    def read_context(self) -> Json:
+        return self.repository.db.read(lambda c: contexts.read(c, self._spring.job_context, self.id))
 
-    def start_step(self, name: str) -> int:
-        step = self._spring.step
-        names = {"job_execution_id": self.id, "step_name": name}
-
-        def start(connection: Connection) -> int:
-            self._lease.confirm(connection)
-            under_way = select(step.c.step_execution_id).filter_by(status=Status.STARTED, **names)
-            if earlier := connection.scalar(under_way):
-                return int(earlier)
-            step_id = inserted_id(connection, step, names | _started())
-            connection.execute(insert(self._spring.step_context).values(step_execution_id=step_id))
-            return step_id
-
-        return self.repository.db.write(start)
-
-    def end_step(self, step_id: int, ending: Ending, rollbacks: int) -> None:
-        step = self._spring.step
-        change = update(step).where(step.c.step_execution_id == step_id, step.c.status == Status.STARTED)
-        self.repository.db.write(
-            lambda c: c.execute(change.values(rollback_count=rollbacks, **ending.values()))
-        )
+    def change_context(self, connection: Connection, changes: Changes) -> None:
+        if changes:
+            table = self._spring.job_context
+            connection.execute(select(table.c[0]).filter_by(job_execution_id=self.id).with_for_update())
+            contexts.write(connection, table, self.id, changes.applied_to(contexts.read(connection, table, self.id)))
 
     def end(self, ending: Ending) -> None:
         def close(connection: Connection) -> None:
@@ -231,7 +219,7 @@ def find_instance(connection: Connection, job_name: str, job_key: str, lock: boo
 
 
 def refuse_if_not_due(
-    connection: Connection, job_name: str, parameters: BoundParameters, purpose: Purpose
+    connection: Connection, job_name: str, parameters: BoundParameters, purpose: Purpose, restartable: bool
 ) -> None:
     instance = find_instance(connection, job_name, parameters.key)
     if instance is None:
@@ -242,11 +230,25 @@ def refuse_if_not_due(
         raise Refused(f"{name} is already running, as execution {running.job_execution_id} on {running.host}")
     if purpose == Purpose.MEND and instance.state != State.COMPLETED:
         raise Refused(f"{name} is {instance.state.lower()}; complete it before you close its rejects")
-    if purpose == Purpose.LOAD and instance.state in _SETTLED:
+    if purpose == Purpose.LOAD and instance.state in SETTLED:
         refusal = AlreadyComplete if instance.state == State.COMPLETED else Refused
         raise refusal(
             f"{name} is already {instance.state.lower()}; to replace it, add --reload --reason TEXT"
         )
+    if purpose == Purpose.LOAD and not restartable and instance.state != State.WAITING:
+        raise Refused(f"{name} has run before, and the job is not restartable")
+
+
+def last_execution_that_counts(connection: Connection, spring: SpringTables, instance_id: int) -> Any:
+    """The last load or completed reload: its context and its exit code are the instance's."""
+    ours, theirs = tables.execution.c, spring.execution.c
+    has_reloaded = (ours.purpose == Purpose.RELOAD) & (theirs.status == Status.COMPLETED)
+    query = (
+        select(spring.execution)
+        .where(ours.job_execution_id == theirs.job_execution_id, ours.job_instance_id == instance_id)
+        .where((ours.purpose == Purpose.LOAD) | has_reloaded)
+    )
+    return connection.execute(query.order_by(ours.job_execution_id.desc()).limit(1)).first()
 
 
 def instance_name(job_name: str, identity: Json) -> str:
@@ -267,8 +269,8 @@ def end_execution(connection: Connection, spring: SpringTables, execution_id: in
     instance_id = select(tables.execution.c.job_instance_id).filter_by(job_execution_id=execution_id)
     is_instance = tables.instance.c.job_instance_id == connection.scalar(instance_id)
     instance = connection.execute(select(tables.instance).where(is_instance)).one()
-    if ending.status == Status.COMPLETED or instance.state not in _SETTLED:
-        state = State.WAITING if ending.exit_code == State.WAITING else State(ending.status)
+    if ending.status == Status.COMPLETED or instance.state not in SETTLED:
+        state = State.WAITING if ending.is_wait else State(ending.status)
         connection.execute(update(tables.instance).where(is_instance).values(state=state))
     counts, _open_rejects = instance_counts(connection, instance.job_name, instance.job_key)
     ended = update(tables.execution).filter_by(job_execution_id=execution_id)
@@ -301,7 +303,7 @@ def inserted_id(connection: Connection, table: Any, values: Json) -> int:
     return int(key[0])
 
 
-def _started() -> Json:
+def started() -> Json:
     now = tables.now()
     return {"status": Status.STARTED, "exit_code": "EXECUTING"} | dict.fromkeys(
         ("create_time", "start_time", "last_updated"), now

@@ -52,14 +52,16 @@ class FetchRecord:
         last = select(func.max(fetched_file.c.job_execution_id)).filter_by(**self._fetch)
         last = last.where(fetched_file.c.job_execution_id.in_(self._executions.where(self._counts)))
 
-        def read(connection: Connection) -> list[Fetched]:
-            query = select(*(fetched_file.c[field.name] for field in fields(Fetched)))
-            rows = connection.execute(
-                query.filter_by(job_execution_id=connection.scalar(last), **self._fetch)
-            )
-            return [Fetched(*row) for row in rows]
+        return self._repository.db.read(lambda connection: self._of(connection, connection.scalar(last)))
 
-        return self._repository.db.read(read)
+    def current(self) -> list[Fetched]:
+        """What this execution has fetched so far."""
+        return self._repository.db.read(lambda connection: self._of(connection, self._execution_id))
+
+    def _of(self, connection: Connection, execution_id: int | None) -> list[Fetched]:
+        query = select(*(fetched_file.c[field.name] for field in fields(Fetched)))
+        query = query.filter_by(job_execution_id=execution_id, **self._fetch).order_by(fetched_file.c.ordinal)
+        return [Fetched(*row) for row in connection.execute(query)]
 
     def reload_began(self) -> datetime:
         """When the first attempt at the present reload started."""

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Select, func, select
 
 from tminus.core.accounting import Json
+from tminus.core.changes import living_form
 from tminus.core.status import State
-from tminus.store import tables
+from tminus.store import contexts, tables
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import STEP_COUNTS
 from tminus.store.tables import execution, fetched_file, instance, run
@@ -34,6 +35,10 @@ def executions(
         .order_by(execution.c.job_execution_id.desc())
     )
     return _rows(repository, query.limit(limit))
+
+
+def job_names(repository: Repository) -> list[str]:
+    return sorted(row.job_name for row in _rows(repository, select(instance.c.job_name).distinct()))
 
 
 def is_named(name: str) -> ColumnElement[bool]:
@@ -129,17 +134,23 @@ def parameters(repository: Repository, execution_id: int) -> dict[str, str]:
 
 
 def steps(repository: Repository, execution_id: int) -> list[Json]:
-    query = (
-        select(repository.spring.step).filter_by(job_execution_id=execution_id).order_by("step_execution_id")
-    )
+    step, context = repository.spring.step, repository.spring.step_context
+    query = select(step, *context.c["short_context", "serialized_context"]).join(context)
+    query = query.where(step.c.job_execution_id == execution_id).order_by(step.c.step_execution_id)
     return [
         {
             "name": row.step_name,
             **ending(row),
             **{f"{name}_count": getattr(row, f"{name}_count") for name in STEP_COUNTS},
+            "context": living_form(contexts.parse(row)),
         }
         for row in _rows(repository, query)
     ]
+
+
+def job_context(repository: Repository, execution_id: int) -> Json:
+    table = repository.spring.job_context
+    return living_form(repository.db.read(lambda connection: contexts.read(connection, table, execution_id)))
 
 
 def files(repository: Repository, execution_id: int) -> list[Json]:

@@ -1,21 +1,21 @@
 """What a step records beside its data: checkpoint, files and rejects, in the chunk's own transaction."""
 
+import json
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from tminus.core.accounting import Counts, Json, LoadedFile, Reject
-from tminus.core.errors import LeaseLost, TminusError
-from tminus.core.secrets import mask
-from tminus.store import checkpoints, tables
+from tminus.core.errors import LeaseLost, Outage, TminusError
+from tminus.store import checkpoints, contexts, tables
 from tminus.store.checkpoints import Checkpoint, Edition
 from tminus.store.database import Database
-from tminus.store.executions import Execution, record_tally
+from tminus.store.executions import Execution, record_tally, storable
 
 _COPY_SECONDS = 1.0
 
@@ -37,19 +37,29 @@ class Entry:
     position: Json | None
     files: Sequence[LoadedFile] = ()
     unreadable: Sequence[Reject] = ()
+    unprocessed: Sequence[Reject] = ()
     refused: Sequence[Reject] = ()
 
     @property
     def rejects(self) -> list[Reject]:
-        return sorted([*self.unreadable, *self.refused], key=lambda reject: (reject.file, reject.line))
+        rejects = [*self.unreadable, *self.unprocessed, *self.refused]
+        return sorted(rejects, key=lambda reject: (reject.file, reject.line))
 
 
 class Journal:
     """After a transaction that failed, what this holds is in doubt until it is claimed again."""
 
     def __init__(
-        self, execution: Execution, step_name: str, step_id: int | None, database: Database, target: Target
+        self,
+        execution: Execution,
+        step_name: str,
+        step_id: int | None,
+        database: Database,
+        targets: Sequence[Target] = (),
+        lap: int | None = None,
     ) -> None:
+        """A checkpoint from before `lap` starts afresh. Without one, it stays as it is."""
+        self._lap = lap
         self.database = database
         self._execution = execution
         self._repository = execution.repository
@@ -62,8 +72,9 @@ class Journal:
             state=Edition.LIVE,
             instance=execution.parameters.identity,
             database_name=database.name,
-            target=target.name,
-            scope=target.marks,
+            target=names_of(targets),
+            scope=[(target.name, target.marks) for target in targets],
+            lap=lap or 0,
             holder=self._repository.token,
             epoch=execution.epoch,
             tally={"step_execution_id": step_id},
@@ -73,12 +84,11 @@ class Journal:
             tables.checkpoint.c.step_name == step_name
         )
 
-    def claim(self, staging: bool = False, after_outage: bool = False) -> None:
+    def claim(self, staging: bool = False) -> None:
         """Take the checkpoint over, and learn from it what has been committed."""
 
         def take(connection: Connection) -> list[Checkpoint]:
-            if after_outage:  # the server may not know yet that our old connections are dead
-                self.database.backend.end_connections(connection, self._blank.holder)
+            self.database.end_broken_connections(connection)
             earlier = checkpoints.find(connection, self._is_this_step)
             if any(checkpoint.epoch > self._blank.epoch for checkpoint in earlier):
                 raise LeaseLost
@@ -105,42 +115,81 @@ class Journal:
         self.current = by_state[Edition.STAGING if staging else Edition.LIVE]
         self._copy(*found)
 
+    def through_outages(self, work: Callable[[], None], staging: bool = False) -> None:
+        """Claim, then `work` from the checkpoint; again after an outage, so that a lost answer is looked up."""
+        patience, version = self.database.patience(), None
+        while True:
+            self.claim(staging)
+            if self.current.version != version:
+                patience.reset()
+            version = self.current.version
+            try:
+                return work()
+            except Outage as outage:
+                if outage.waited_out:
+                    raise
+                patience.wait(str(outage))
+
     def _take(self, connection: Connection, checkpoint: Checkpoint) -> Checkpoint:
         blank = self._blank
         if checkpoint.epoch > blank.epoch:
             raise LeaseLost
-        if checkpoint.state == Edition.REPLACED or (checkpoint.holder, checkpoint.epoch) == (
-            blank.holder,
-            blank.epoch,
-        ):
+        is_held = (checkpoint.holder, checkpoint.epoch) == (blank.holder, blank.epoch)
+        is_this_steps = checkpoint.tally["step_execution_id"] == blank.tally["step_execution_id"]
+        if checkpoint.state == Edition.REPLACED or (is_held and is_this_steps):
             return checkpoint
-        unused = {} if checkpoint.counts.read else {"target": blank.target, "scope": blank.scope}
-        return checkpoints.advance(
-            connection, checkpoint, **blank.values("holder", "epoch", "tally"), **unused
-        )
+        changes = blank.values("holder", "epoch", "tally")
+        if not checkpoint.counts.read:
+            changes |= blank.values("target", "scope")
+        if self._lap not in (None, checkpoint.lap):
+            changes |= blank.values("lap", "position", "carried")
+            files = update(tables.loaded_file).filter_by(checkpoint_id=checkpoint.id)
+            connection.execute(files.values(claim=None))  # this lap may load them again
+        return checkpoints.advance(connection, checkpoint, **changes)
 
-    def record(self, connection: Connection, entry: Entry, commits: int = 1) -> None:
+    @property
+    def carried(self) -> Json:
+        return carried_by(self.current)
+
+    def rejected_so_far(self, connection: Connection) -> int:
+        """Over all of the step's partitions, which take turns at asking."""
+        mine, row = self.current, tables.checkpoint.c
+        if mine.base_name == mine.step_name:
+            return mine.counts.rejected
+        instance = checkpoints.of_instance(mine.job_name, mine.job_key)
+        connection.execute(select(row.id).where(instance, row.step_name == mine.base_name).with_for_update())
+        family = instance & checkpoints.of_step(mine.base_name) & (row.state == mine.state)
+        if mine.state == Edition.STAGING:  # another attempt may have left partitions that this one lacks
+            family &= row.epoch == mine.epoch
+        return int(connection.scalar(select(func.sum(row.rejected_count)).where(family)) or 0)
+
+    def record(self, connection: Connection, entry: Entry, carried: Json | None = None, commits: int = 1) -> None:
         counts = entry.counts
+        # As in Spring Batch, read = write + filter + process skips + write skips.
         added = {
             "commit_count": commits,
-            "read_count": counts.read,
-            "filter_count": counts.filtered,
+            "read_count": counts.read - len(entry.unreadable),
+            "filter_count": counts.filtered + counts.duplicates,
             "write_count": counts.written,
             "read_skip_count": len(entry.unreadable),
+            "process_skip_count": len(entry.unprocessed),
             "write_skip_count": len(entry.refused),
         }
         tally = self.current.tally | {name: self.current.tally.get(name, 0) + n for name, n in added.items()}
-        self.advance(connection, counts=self.current.counts + counts, position=entry.position, tally=tally)
+        self.advance(
+            connection,
+            counts=self.current.counts + counts,
+            position=entry.position,
+            tally=tally,
+            carried=contexts.dump(carried) if carried else None,
+        )
         if self.database is self._repository.db:
             record_tally(connection, self._repository.spring, tally)
-        self.add_rejects(connection, entry.rejects)
+        if rejects := entry.rejects:
+            connection.execute(insert(tables.reject), [self._reject_row(reject) for reject in rejects])
         if entry.files:
             with _refusing_repeats():
                 connection.execute(insert(tables.loaded_file), [self._file_row(file) for file in entry.files])
-
-    def add_rejects(self, connection: Connection, rejects: Sequence[Reject]) -> None:
-        if rejects:
-            connection.execute(insert(tables.reject), [self._reject_row(reject) for reject in rejects])
 
     def transact(self, work: Callable[[Connection], None]) -> None:
         """Run `work`, which may change the checkpoint and may run twice, in a transaction of its own."""
@@ -149,8 +198,10 @@ class Journal:
             found = checkpoints.find(connection, tables.checkpoint.c.id == self.current.id, lock=True)[0]
             if found.epoch != self._blank.epoch:
                 raise LeaseLost
-            self.current = found
+            self.current, self.live = found, found if found.state == Edition.LIVE else live
             work(connection)
+
+        live = self.live
 
         self.database.write(attempt)
 
@@ -163,13 +214,25 @@ class Journal:
         """Forget what this edition has recorded."""
         for table in (tables.reject, tables.loaded_file, tables.stage):
             connection.execute(delete(table).where(table.c.checkpoint_id == self.current.id))
-        blank = {name: getattr(self._blank, name) for name in ("position", "counts", "target", "scope")}
+        names = ("position", "carried", "counts", "target", "scope")
+        blank = {name: getattr(self._blank, name) for name in names}
         self.advance(connection, definition=definition, dismissed_count=0, **blank)
+
+    def open_new_edition(self) -> None:
+        """An empty one, in place of whatever an earlier reload has staged."""
+        self.claim(staging=True)
+        self.transact(self.start_over)
+
+    def release_files(self, connection: Connection) -> None:
+        """Before any step of a reload swaps: a file may have moved from one step to another."""
+        connection.execute(update(tables.loaded_file).filter_by(checkpoint_id=self.live.id).values(live=None))
 
     def swap(self, connection: Connection) -> None:
         """Make the staged edition the live one."""
+        if self.current.state == Edition.LIVE:
+            return  # our own swap, whose answer was lost
         files = tables.loaded_file
-        connection.execute(update(files).where(files.c.checkpoint_id == self.live.id).values(live=None))
+        self.release_files(connection)
         with _refusing_repeats():
             connection.execute(
                 update(files).where(files.c.checkpoint_id == self.current.id).values(live=True)
@@ -183,7 +246,7 @@ class Journal:
         mine = tables.checkpoint.c.id == self.current.id
 
         def look(connection: Connection) -> list[Checkpoint]:
-            self.database.backend.end_connections(connection, self._blank.holder)
+            self.database.end_broken_connections(connection)
             return checkpoints.find(connection, mine, lock=True)
 
         return self.database.write(look)[0].state == Edition.LIVE
@@ -215,22 +278,31 @@ class Journal:
             "checkpoint_id": self.current.id,
             "file_name": reject.file,
             "line": reject.line,
-            "column_name": reject.column,
-            "reason": mask(reject.reason),
+            "column_name": reject.column and reject.column[:200],
+            "reason": storable(reject.reason),
             "raw": reject.raw,
         }
 
     def _file_row(self, file: LoadedFile) -> Json:
-        claim = checkpoints.digest(self.current.job_name, self.current.step_name, file.sha256)
+        claim = checkpoints.digest(self.current.job_name, self.current.base_name, file.sha256)
         return {
             "checkpoint_id": self.current.id,
             "name": file.name,
             "size": file.size,
             "sha256": file.sha256,
             "layout": file.layout,
+            "lap": self.current.lap,
             "claim": claim if file.exclusive else None,
             "live": self.current.state == Edition.LIVE or None,
         }
+
+
+def names_of(targets: Sequence[Target]) -> str:
+    return ", ".join(sorted({target.name for target in targets}))
+
+
+def carried_by(checkpoint: Checkpoint) -> Json:
+    return dict(json.loads(checkpoint.carried or "{}"))
 
 
 @contextmanager
@@ -245,9 +317,8 @@ def _refusing_repeats() -> Iterator[None]:
 
 def loaded_files(connection: Connection, checkpoint: Checkpoint) -> list[LoadedFile]:
     files = tables.loaded_file
-    rows = connection.execute(
-        select(files).where(files.c.checkpoint_id == checkpoint.id).order_by(files.c.id)
-    )
+    query = select(files).filter_by(checkpoint_id=checkpoint.id, lap=checkpoint.lap)
+    rows = connection.execute(query.order_by(files.c.id))
     return [LoadedFile(row.name, row.size, row.sha256, row.claim is not None, row.layout) for row in rows]
 
 

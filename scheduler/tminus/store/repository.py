@@ -1,13 +1,17 @@
 """A process's way to the repository, and to the databases that its jobs write to."""
 
+import os
 import threading
 import uuid
 from contextlib import ExitStack
 from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Self
 
+from msgspec.structs import replace
+
 from tminus.core.errors import UsageError, suggest
-from tminus.core.settings import Settings
+from tminus.core.settings import ANY_NAME, IN_MEMORY, Settings
 from tminus.store import schema
 from tminus.store.database import Database
 from tminus.store.lease import Lease
@@ -18,14 +22,27 @@ DEFAULT = "default"
 
 
 class Repository:
-    def __init__(self, settings: Settings, stop: threading.Event | None = None) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, stop: threading.Event | None = None, token: str = "") -> None:
+        """With the `token` of another process, it works under that one's lease."""
+        self._closing = ExitStack()
+        self._lock = threading.RLock()
+        self._is_borrowed = bool(token)
+        self.is_in_memory = settings.database_url in IN_MEMORY
+        self.settings = self._in_memory(settings) if self.is_in_memory else settings
         self.stop = stop or threading.Event()  # once set, work ends at the next chunk boundary
-        self.token = uuid.uuid4().hex
+        self.token = token or uuid.uuid4().hex
         self.spring = SpringTables(settings.table_prefix)
         self._databases: dict[str, Database] = {}
         self._checked: set[Database] = set()
-        self._closing = ExitStack()
+
+    def _in_memory(self, settings: Settings) -> Settings:
+        """A file that lasts as long as we do: SQLite's own memory databases cannot serve several writers."""
+        memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        database, state = (
+            self._closing.enter_context(TemporaryDirectory(prefix="tminus-", dir=place))
+            for place in (memory, None)
+        )
+        return replace(settings, database_url=f"sqlite:///{database}/tminus.db", state_dir=state)
 
     @property
     def db(self) -> Database:
@@ -42,6 +59,8 @@ class Repository:
     def unchecked_database(self, name: str) -> Database:
         urls = {known: entry.url for known, entry in self.settings.databases.items()}
         urls[DEFAULT] = self.settings.database_url
+        if name not in urls and ANY_NAME in urls:
+            name = ANY_NAME
         if name not in urls:
             raise UsageError(
                 f"the database {name!r} is not set ({suggest(name, urls)}); "
@@ -49,15 +68,17 @@ class Repository:
             )
         if urls[name] == urls[DEFAULT]:
             name = DEFAULT
-        if name not in self._databases:
-            self._databases[name] = Database(name, urls[name], self.settings, self.token, self.stop)
-            self._closing.callback(self._databases[name].close)
+        with self._lock:
+            if name not in self._databases:
+                self._databases[name] = Database(name, urls[name], self.settings, self.token, self.stop)
+                self._closing.callback(self._databases[name].close)
         return self._databases[name]
 
     @cached_property
     def lease(self) -> Lease:
         """Taken on first use: a process that only reads needs none."""
-        return self._closing.enter_context(Lease(self.db, self.token))
+        lease = Lease(self.db, self.token)
+        return lease if self._is_borrowed else self._closing.enter_context(lease)
 
     @cached_property
     def logs(self) -> LogBuffer:

@@ -17,6 +17,9 @@ def ensure(database: Database, spring: SpringTables | None) -> None:
     """`spring` is None for a database that holds data but not the repository."""
     if database.read(lambda connection: _is_current(connection, spring)):
         return
+    advice = "give a DBA the output of: tminus schema" + ("" if spring else f" --database {database.name}")
+    if not database.settings.create_schema:
+        raise UsageError(f"{database.address} lacks tminus's tables, and create_schema is off; {advice}")
 
     def create(connection: Connection) -> None:
         with database.backend.ddl_lock(connection):
@@ -38,10 +41,7 @@ def ensure(database: Database, spring: SpringTables | None) -> None:
     except UsageError as error:
         if error.__cause__ is None:
             raise
-        option = "" if spring else f" --database {database.name}"
-        raise UsageError(
-            f"tminus cannot create its tables ({error}); give a DBA the output of: tminus schema{option}"
-        ) from error
+        raise UsageError(f"tminus cannot create its tables ({error}); {advice}") from error
 
 
 def script(dialect: Dialect, spring: SpringTables | None, grantee: str | None) -> list[str]:

@@ -38,12 +38,7 @@ class Plugins:
                 f"handler({quote}{name}{quote}".encode() in path.read_bytes() for quote in "'\""
             ):
                 raise UsageError(f"{name} cannot be imported: {problem}")
-        job = self.job(name)
-
-        def launch(run: Run) -> None:
-            run.launch(job, {BUSINESS_DATE.name: run.business_date} if run.business_date else {})
-
-        return Handler(name, launch, Schedule())
+        return launching(self.job(name))
 
     def job(self, name: str) -> Job:
         if name in self.doubled:
@@ -53,6 +48,15 @@ class Plugins:
         broken = f"; it may be in a plugin that cannot be imported: {self.problems[0]}" if self.broken else ""
         nearest = suggest(name, {*self.handlers, *self.jobs})
         raise UsageError(f"{self.folder} has no handler or job {name!r}; {nearest}{broken}")
+
+
+def launching(job: Job) -> Handler:
+    """A handler that only launches the job."""
+
+    def launch(run: Run) -> None:
+        run.launch(job, {BUSINESS_DATE.name: run.business_date} if run.business_date else {})
+
+    return Handler(job.name, launch, Schedule())
 
 
 def load_plugins(folder: Path) -> Plugins:

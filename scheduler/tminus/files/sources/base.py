@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from itertools import islice
 from typing import TypeVar
 
@@ -52,6 +54,31 @@ class Source(ABC):
     @abstractmethod
     def _pieces(self, entry: Entry) -> Iterator[bytes]:
         """Raises OSError as a local file would."""
+
+    @abstractmethod
+    def _put(self, file: Path, path: str) -> None:
+        """Makes the folders that it lacks."""
+
+    @abstractmethod
+    def _rename(self, old: str, new: str) -> None: ...
+
+    def put(self, file: Path, path: str) -> None:
+        """Copy a file to a path below the URL's folder."""
+        with self._writing(path):
+            self._put(file, path)
+
+    def rename(self, old: str, new: str) -> None:
+        """Replaces `new`. If `old` is gone, that has happened already."""
+        with self._writing(new):
+            self._rename(old, new)
+
+    @contextmanager
+    def _writing(self, path: str) -> Iterator[None]:
+        self._check_open()
+        try:
+            yield
+        except OSError as error:
+            raise TminusError(f"cannot write {path} at {self.address}: {_reason(error, 'write')}") from None
 
     def list(self, folder: str) -> list[Entry]:
         """The regular files of a folder below the URL's, by name. A missing sub-folder has none."""
@@ -109,7 +136,7 @@ def shown_name(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
 
 
-def _reason(error: OSError) -> str:
+def _reason(error: OSError, access: str = "read") -> str:
     if isinstance(error, PermissionError):
-        return "permission denied; ask its owner for read access"
+        return f"permission denied; ask its owner for {access} access"
     return error.strerror or str(error)

@@ -2,8 +2,10 @@
 
 import errno
 import os
+import shutil
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tminus.files.sources.base import MISSING, PIECE_BYTES, Entry, Source, bounded, shown_name
@@ -15,7 +17,7 @@ class LocalSource(Source):
         self._folder = folder
 
     def _entries(self, folder: str) -> list[Entry]:
-        with os.scandir(bytes(self._folder / folder.lstrip("/"))) as listing:
+        with os.scandir(bytes(self._folder / folder)) as listing:
             return [
                 Entry(shown_name(found.name), status.st_size, status.st_mtime_ns, found.path)
                 for found in bounded(listing)
@@ -36,6 +38,17 @@ class LocalSource(Source):
         if left:
             raise self._changed(entry)
         self._check_file(entry, path)
+
+    def _put(self, file: Path, path: str) -> None:
+        (self._folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with file.open("rb") as content, (self._folder / path).open("wb") as copy:
+            shutil.copyfileobj(content, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+    def _rename(self, old: str, new: str) -> None:
+        with suppress(FileNotFoundError):
+            (self._folder / old).replace(self._folder / new)
 
     def _check_file(self, entry: Entry, path: Path) -> None:
         status = path.stat()

@@ -6,7 +6,9 @@ import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 from urllib.parse import unquote, unquote_to_bytes
 
@@ -60,8 +62,34 @@ class SftpSource(Source):
             connection.cut()
 
     def _entries(self, folder: str) -> list[Entry]:
-        path = posixpath.join(self._folder, folder.strip("/").encode()) if folder else self._folder
-        return self._retrying(lambda session: _files(session, path))
+        return self._retrying(lambda session: _files(session, self._path(folder)))
+
+    def _path(self, path: str) -> bytes:
+        return posixpath.join(self._folder, path.strip("/").encode()) if path else self._folder
+
+    def _put(self, file: Path, path: str) -> None:
+        def put(session: Session) -> None:
+            for folder in reversed(PurePosixPath(path).parents[:-1]):
+                with suppress(OSError):  # as a rule it exists; if it cannot be made, the next step says so
+                    session.make_folder(self._path(str(folder)))
+            with file.open("rb") as content:
+                session.write(self._path(path), content)
+                if session.stat(self._path(path)).size not in (None, content.tell()):
+                    raise OSError("the server has not stored all of it")
+
+        self._retrying(put)
+
+    def _rename(self, old: str, new: str) -> None:
+        def rename(session: Session) -> None:
+            try:
+                session.stat(self._path(old))
+            except MISSING:
+                return
+            with suppress(*MISSING):
+                session.remove(self._path(new))
+            session.rename(self._path(old), self._path(new))
+
+        self._retrying(rename)
 
     def _has_folder(self) -> bool:
         try:

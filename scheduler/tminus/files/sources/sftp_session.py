@@ -1,4 +1,4 @@
-"""The reading half of SFTP version 3.
+"""What we use of SFTP version 3.
 
 paramiko's client cannot list a folder that holds one name in another encoding, reads 32 KB at a time
 whatever the server allows, and has no bounded read-ahead.
@@ -9,7 +9,7 @@ import struct
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from paramiko import Message, sftp
 
@@ -123,6 +123,30 @@ class Session:
                 reads.appendleft(ask(read.offset + length, read.length - length))
             yield from parts
 
+    def write(self, path: bytes, content: BinaryIO) -> None:
+        flags = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_TRUNC
+        opened = self._call(sftp.CMD_OPEN, _string(path) + struct.pack(">II", flags, 0), sftp.CMD_HANDLE)
+        handle, offset, writes = _string(opened.get_binary()), 0, deque[int]()
+        while (piece := content.read(_SAFE_READ_BYTES)) or writes:
+            if piece:
+                writes.append(self._request(sftp.CMD_WRITE, handle + struct.pack(">Q", offset) + _string(piece)))
+                offset += len(piece)
+            if len(writes) >= _AHEAD_REQUESTS or not piece:
+                self._confirm(writes.popleft())
+        self._confirm(self._request(sftp.CMD_CLOSE, handle))
+
+    def make_folder(self, path: bytes) -> None:
+        self._confirm(self._request(sftp.CMD_MKDIR, _string(path) + struct.pack(">I", 0)))
+
+    def remove(self, path: bytes) -> None:
+        self._confirm(self._request(sftp.CMD_REMOVE, _string(path)))
+
+    def rename(self, old: bytes, new: bytes) -> None:
+        self._confirm(self._request(sftp.CMD_RENAME, _string(old) + _string(new)))
+
+    def _confirm(self, request: int) -> None:
+        self._reply(request, None)
+
     def _call(self, kind: int, arguments: bytes, expected: int) -> Message:
         if parts := self._reply(self._request(kind, arguments), expected):
             return Message(b"".join(parts))
@@ -134,8 +158,8 @@ class Session:
         self._unanswered.add(request)
         return request
 
-    def _reply(self, request: int, expected: int) -> Parts:
-        """Empty at the end of a file or a listing."""
+    def _reply(self, request: int, expected: int | None) -> Parts:
+        """Empty at the end of a file or a listing, and where only a status is expected."""
         kind, parts = self._wait_for(request)
         if kind == expected:
             return parts
@@ -143,7 +167,7 @@ class Session:
             raise Broken("the server's answer does not fit the request")
         status = Message(b"".join(parts))
         code, words = status.get_int(), " ".join(status.get_binary()[:200].decode(errors="replace").split())
-        if code == sftp.SFTP_EOF:
+        if code == (sftp.SFTP_EOF if expected else sftp.SFTP_OK):
             return []
         if code in (sftp.SFTP_NO_CONNECTION, sftp.SFTP_CONNECTION_LOST):
             raise Broken(f"the server says {words!r}")

@@ -1,4 +1,4 @@
-"""What a bulk path must provide, and the text form of values that they share."""
+"""What a bulk path must provide."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,13 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import sqlalchemy as sa
 from pyarrow import csv
 from sqlalchemy import Connection
 
+from tminus.batch.values.texts import as_texts
 from tminus.sql.stored_table import StoredTable
 
 Texts = tuple[str | None, ...]
-_PLAIN_SCALE = 6  # past this, Arrow writes a small decimal with an exponent
 
 
 class RowsRefused(Exception):
@@ -40,6 +41,20 @@ class Bulk(ABC):
         """Like `send`, but a refusal comes in the database's own words."""
         return self.send(connection, self.encode(rows))
 
+    def update(self, connection: Connection, rows: pa.RecordBatch, key: Sequence[str]) -> int:
+        """Set the other columns of the rows that have these keys, in order. Returns how many it found."""
+        table = sa.table(self.table.name, *map(sa.column, rows.schema.names), schema=self.table.schema)
+        # Without a type, so that the database reads a text as the column's.
+        bound = {name: sa.bindparam(f"tminus_{n}", type_=sa.types.NullType()) for n, name in enumerate(rows.schema.names)}
+        statement = sa.update(table).where(*(table.c[name] == bound[name] for name in key))
+        statement = statement.values({name: value for name, value in bound.items() if name not in key})
+        names = [value.key for value in bound.values()]
+        return connection.execute(statement, pa.record_batch(list(map(self.bindable, rows.columns)), names).to_pylist()).rowcount
+
+    def bindable(self, values: pa.Array) -> pa.Array:
+        is_native = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+        return values if is_native else self.texts(values)
+
     def texts(self, values: pa.Array) -> pa.Array:
         return as_texts(values)
 
@@ -60,24 +75,6 @@ class Bulk(ABC):
     @property
     def table_name(self) -> str:
         return ".".join(self.name(part) for part in (self.table.schema, self.table.name) if part)
-
-
-def as_texts(values: pa.Array) -> pa.Array:
-    """Exact, and the same for equal values. An instant is given in UTC, without an offset."""
-    kind = values.type
-    if pa.types.is_timestamp(kind):
-        naive = values.cast(pa.timestamp("us"))
-        try:
-            return naive.cast(pa.timestamp("s")).cast(pa.string())
-        except pa.ArrowInvalid:
-            return pc.replace_substring(naive.cast(pa.string()), ".000000", "")
-    if pa.types.is_decimal(kind) and kind.scale > _PLAIN_SCALE:
-        return pa.array(
-            [None if value is None else f"{value:f}" for value in values.to_pylist()], pa.string()
-        )
-    if pa.types.is_boolean(kind):
-        values = values.cast(pa.int8())
-    return values.cast(pa.string())
 
 
 def driver_of(connection: Connection) -> Any:

@@ -25,8 +25,8 @@ class SQLiteBulk(Bulk):
         varying = [name for name in rows.schema.names if name not in constant]
         return Encoded(
             constant + varying,
-            [self._bindable(rows[name][:1])[0].as_py() for name in constant],
-            [self._bindable(rows[name]) for name in varying],
+            [self.bindable(rows[name][:1])[0].as_py() for name in constant],
+            [self.bindable(rows[name]) for name in varying],
             rows.num_rows,
         )
 
@@ -54,12 +54,8 @@ class SQLiteBulk(Bulk):
             f"SELECT {shown} FROM {self.table_name} WHERE {match} LIMIT 1",
             driver_of(connection).execute,
         )
-        values = (self._bindable(column).to_pylist() for column in keys.columns)
+        values = (self.bindable(column).to_pylist() for column in keys.columns)
         return [row for key in zip(*values, strict=True) for row in run(query, key)]
-
-    def _bindable(self, column: pa.Array) -> pa.Array:
-        is_native = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-        return column if is_native else self.texts(column)
 
 
 def _is_constant(column: pa.Array) -> bool:

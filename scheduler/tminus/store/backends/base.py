@@ -1,6 +1,7 @@
 """What each kind of database must provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
@@ -26,8 +27,12 @@ class Backend(ABC):
         """Lift the idle limit that keeps a frozen process from holding bookkeeping locks."""
 
     @abstractmethod
-    def end_connections(self, connection: Connection, token: str) -> None:
-        """End every other connection that is tagged with `token`."""
+    def session_id(self, connection: Connection) -> int:
+        """The server's number for a connection."""
+
+    @abstractmethod
+    def end_connections(self, connection: Connection, token: str, only: Set[int] | None = None) -> None:
+        """End every other connection that is tagged with `token`, or `only` those of these numbers."""
 
     @abstractmethod
     def ddl_lock(self, connection: Connection) -> AbstractContextManager[object]:

@@ -2,7 +2,7 @@
 
 import math
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ from tminus.store.backends.base import Backend
 
 _SQL_MODE = "STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO"
 _CONNECT_SECONDS = 10
-_TAGS = 24  # more than the connections that one process opens
+_TAGS = 150  # as many connections as a server allows by default; partitions share their owner's tag
 _OUTAGES = {0, 1040, 1053, 1152, 1158, 1159, 1160, 1161, 1205, 1213, 1317, 1927, 2003, 2006, 2013, 2055, 4031}
 _WRONG_SETTINGS = {1044, 1045, 1049, 1130, 1142, 1143, 1698}
 _BAD_ROWS = {
@@ -75,10 +75,13 @@ class MySQL(Backend):
     def allow_long_transactions(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET wait_timeout = DEFAULT")
 
-    def end_connections(self, connection: Connection, token: str) -> None:
+    def session_id(self, connection: Connection) -> int:
+        return int(connection.exec_driver_sql("SELECT CONNECTION_ID()").scalar_one())
+
+    def end_connections(self, connection: Connection, token: str, only: Set[int] | None = None) -> None:
         holders = (func.is_used_lock(name) for name in _tags(token))
         mine, *threads = connection.execute(select(func.connection_id(), *holders)).one()
-        for thread in set(threads) - {None, mine}:
+        for thread in set(threads).intersection(threads if only is None else only) - {None, mine}:
             try:
                 connection.connection.cursor().execute(f"KILL {thread:d}")
             except pymysql.Error as error:

@@ -1,5 +1,6 @@
 """PostgreSQL, through psycopg."""
 
+from collections.abc import Set
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -53,13 +54,16 @@ class Postgres(Backend):
     def allow_long_transactions(self, connection: Connection) -> None:
         connection.exec_driver_sql("RESET idle_in_transaction_session_timeout; RESET lock_timeout")
 
-    def end_connections(self, connection: Connection, token: str) -> None:
+    def session_id(self, connection: Connection) -> int:
+        return int(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one())
+
+    def end_connections(self, connection: Connection, token: str, only: Set[int] | None = None) -> None:
         connection.execute(
             text(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = :tag "
-                "AND pid <> pg_backend_pid() AND usename = session_user"
+                "AND pid <> pg_backend_pid() AND usename = session_user AND (:all OR pid = ANY(:only))"
             ),
-            {"tag": f"tminus:{token}"},
+            {"tag": f"tminus:{token}", "all": only is None, "only": [0, *(only or ())]},
         )
 
     def ddl_lock(self, connection: Connection) -> AbstractContextManager[object]:

@@ -3,7 +3,7 @@
 import fcntl
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -25,10 +25,10 @@ class SQLite(Backend):
 
     def __init__(self, url: URL, settings: Settings, token: str) -> None:
         if not url.database or url.database == ":memory:":
-            raise UsageError("a SQLite URL needs a file, as in sqlite:///tminus.db")
-        if url.database.startswith(".tminus/"):
-            settings.state_folder(".")
+            raise UsageError("only the repository can be in memory; name a file, as in sqlite:///books.db")
         self.file = settings.path(url.database).resolve()
+        if url.database.startswith(".tminus/"):
+            self.file = (settings.state_folder(".") / url.database.removeprefix(".tminus/")).resolve()
         if not self.file.parent.is_dir():
             raise UsageError(f"the folder {self.file.parent} of the SQLite database does not exist")
         super().__init__(url.set(database=str(self.file)), settings, token)
@@ -78,7 +78,10 @@ class SQLite(Backend):
     def allow_long_transactions(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA cache_size = -32768")
 
-    def end_connections(self, connection: Connection, token: str) -> None:
+    def session_id(self, connection: Connection) -> int:
+        return 0
+
+    def end_connections(self, connection: Connection, token: str, only: Set[int] | None = None) -> None:
         """There is no server to ask: a connection ends with its process."""
 
     def ddl_lock(self, connection: Connection) -> AbstractContextManager[object]:

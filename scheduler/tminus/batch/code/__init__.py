@@ -1,0 +1,1 @@
+"""Where a step calls Python code of its own: readers, processors, writers and tasklets."""

@@ -1,0 +1,1 @@
+"""The order of steps: sequences, routes, deciders and splits."""

@@ -1,0 +1,1 @@
+"""One step, run as several at once."""

@@ -1,0 +1,1 @@
+"""More work on an instance: reloads, dry runs, mended rejects and abandoning."""

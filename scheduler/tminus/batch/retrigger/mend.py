@@ -1,0 +1,101 @@
+"""The way back in for rejects: load the mended ones, or dismiss them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+
+from tminus.batch.chunks import write_within
+from tminus.batch.context import JobContext
+from tminus.batch.load import Load
+from tminus.batch.owning import executing
+from tminus.batch.retrigger.groups import inner_of
+from tminus.batch.retrigger.reopen import editions, journal_of, reopen
+from tminus.core.accounting import Counts, Reject
+from tminus.core.errors import UsageError
+from tminus.core.status import Purpose
+from tminus.store import rejects
+from tminus.store.checkpoints import Checkpoint, Edition
+from tminus.store.journal import loaded_files
+from tminus.store.rejects import RejectState
+
+Place = tuple[int, str, int]  # a reject's id, file and line; ids alone may repeat across databases
+
+
+@dataclass
+class Mended:
+    written: int = 0
+    duplicates: int = 0
+    filtered: int = 0
+    dismissed: int = 0
+    unchanged: int = 0  # not edited, and still bad
+    still_bad: list[Reject] = field(default_factory=list)
+
+
+def apply(job: JobContext, texts: Mapping[Place, str]) -> Mended:
+    mended = Mended()
+    with executing(job, Purpose.MEND):
+        for checkpoint, rows in _open_rejects(job, set(texts)):
+            load = reopen(inner_of(job.definition.step(checkpoint.base_name)), job, checkpoint)
+            if load.writer.outputs:
+                raise UsageError("a file that is whole takes no more rows; correct the input and use --reload")
+            load.journal.claim()
+            with load.database.connect_for_rows() as connection, connection.begin():
+                _apply(load, connection, [(row, texts[_place(row)]) for row in rows], mended)
+            load.journal.publish(final=True)
+    return mended
+
+
+def dismiss(job: JobContext, places: set[Place]) -> Mended:
+    mended = Mended()
+    with executing(job, Purpose.MEND):
+        for checkpoint, rows in _open_rejects(job, places):
+            journal = journal_of(job, checkpoint)
+            journal.claim()
+            with journal.database.connect_for_rows() as connection, connection.begin():
+                for row in rows:
+                    _close(job, connection, row, RejectState.DISMISSED)
+                journal.advance(connection, dismissed_count=journal.live.dismissed_count + len(rows))
+            journal.publish(final=True)
+            mended.dismissed += len(rows)
+    return mended
+
+
+def _open_rejects(job: JobContext, places: set[Place]) -> Iterator[tuple[Checkpoint, list[Any]]]:
+    for checkpoint in editions(job):
+        if checkpoint.state == Edition.LIVE and checkpoint.counts.rejected:
+            journal_of(job, checkpoint).claim()  # a commit that is still in doubt may be closing some
+            find = partial(rejects.open_ones, checkpoint=checkpoint, ids={place[0] for place in places})
+            rows = job.repository.database(checkpoint.database_name).read(find)
+            if rows := [row for row in rows if _place(row) in places]:
+                yield checkpoint, rows
+
+
+def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], mended: Mended) -> None:
+    journal, writer, moved = load.journal, load.writer, Counts()
+    load.refuse_other_target(journal.live)
+    files = {file.name: file for file in loaded_files(connection, journal.live)}
+    for row, text in texts:
+        chunk = load.process(load.step.input.reread(load.shape, files.get(row.file_name), row.line, text))
+        entry = chunk.entry(write_within(connection, writer, writer.prepare(chunk)))
+        if not entry.rejects:
+            moved += replace(entry.counts, read=0, rejected=-1)
+            _close(load.context.job, connection, row, RejectState.APPLIED, text)
+        elif text == row.raw:
+            mended.unchanged += 1
+        else:
+            mended.still_bad += entry.rejects
+    journal.advance(connection, counts=journal.live.counts + moved)
+    mended.written += moved.written
+    mended.duplicates += moved.duplicates
+    mended.filtered += moved.filtered
+
+
+def _close(job: JobContext, connection: Connection, row: Any, state: RejectState, text: str | None = None) -> None:
+    rejects.close(connection, row.id, state, job.options.requested_by, job.options.reason or "", text)
+
+
+def _place(row: Any) -> Place:
+    return row.id, row.file_name, row.line

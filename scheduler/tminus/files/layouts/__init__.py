@@ -1,0 +1,1 @@
+"""Layouts: how a file of each format is read."""

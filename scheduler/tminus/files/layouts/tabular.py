@@ -1,0 +1,56 @@
+"""What the layouts share whose files are not text. A reject shows its row as a line of CSV."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from tminus.batch.values.fields import Field, Shape
+from tminus.batch.values.fit import fit_column
+from tminus.batch.values.spellings import Spelling
+from tminus.batch.values.texts import shown
+from tminus.core.errors import BadFile, TminusError
+from tminus.files.layouts import records
+from tminus.files.layouts.base import Layout
+from tminus.files.layouts.blocks import Block, Header
+
+
+@dataclass(kw_only=True)
+class RowBlock(Block):
+    cells: Callable[[int], Iterable[str | None]]  # by line
+
+    @property
+    def size(self) -> int:
+        return int(self.texts.nbytes)
+
+    def raw(self, line: int) -> str:
+        return shown(as_csv(self.cells(line)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabularLayout(Layout):
+    def reparse(self, text: str, header: Header, shape: Shape, line: int) -> Block:
+        return records.parse(text.encode() + b"\n", header, "utf-8", line, is_last=True)
+
+    def convert(self, values: Any, field: Field, spelling: Spelling) -> tuple[pa.Array, dict[int, str]]:
+        return fit_column(values, field, spelling)
+
+
+def as_csv(cells: Iterable[str | None]) -> str:
+    csv.writer(line := io.StringIO()).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+@contextmanager
+def reading(file: str, kind: str) -> Iterator[None]:
+    """A damaged file makes the libraries raise errors of every kind."""
+    try:
+        yield
+    except (TminusError, MemoryError):
+        raise
+    except Exception as error:
+        raise BadFile(file, f"cannot be read as {kind} ({str(error)[:200]}); have it sent again in that format") from None

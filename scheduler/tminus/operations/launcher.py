@@ -1,0 +1,142 @@
+"""Launcher: runs jobs from a program, with no service. It is Spring Batch's JobLauncher and JobOperator."""
+
+import contextvars
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from tminus.batch.context import Options, Watcher
+from tminus.batch.job import Job
+from tminus.batch.launcher import JobResult, launch
+from tminus.batch.code.statements import query
+from tminus.core.errors import Stopped, TminusError, UsageError
+from tminus.core.logs import recording
+from tminus.core.settings import load_settings
+from tminus.core.status import Purpose, Status
+from tminus.operations import control
+from tminus.operations.desk import Desk, Subject, checked_reason
+from tminus.operations.explorer import Explorer, JobExecution
+from tminus.store import history, tables
+from tminus.store.repository import DEFAULT, Repository
+from tminus.workspace.plugins import Plugins
+
+
+@dataclass(frozen=True)
+class Started:
+    """A job that runs in the background."""
+
+    execution_id: int
+    _outcome: "Future[JobResult]"
+
+    def result(self, timeout: float | None = None, *, check: bool = True) -> JobResult:
+        return _checked(self._outcome.result(timeout), check)
+
+
+class Launcher(Explorer):
+    """`settings` override those of the workspace's tminus.toml, if there is one, and of the environment."""
+
+    def __init__(self, workspace: str | Path = ".", *, jobs: Sequence[Job] = (), **settings: Any) -> None:
+        """`jobs` are those that can be restarted or abandoned, besides the ones that this has launched."""
+        super().__init__(Desk(Repository(load_settings(Path(workspace), **settings))))
+        self._plugins = self._desk.plugins = Plugins(Path(workspace), {job.name: job for job in jobs})
+        self._threads: list[threading.Thread] = []
+
+    def run(
+        self,
+        job: Job,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        check: bool = True,
+        reload: bool = False,
+        reason: str | None = None,
+        dry_run: bool = False,
+    ) -> JobResult:
+        """Raises unless the job completes now. Without `check`, the result holds the error."""
+        reason = checked_reason(reason, "a reload" if reload and not dry_run else None)
+        options = Options(self._desk.user, reload=reload, reason=reason, dry_run=dry_run)
+        return _checked(self._launch(job, parameters, options), check)
+
+    def start(self, job: Job, parameters: Mapping[str, Any] | None = None) -> Started:
+        """Returns once the execution has its number. Raises if the launch is refused."""
+        numbered, outcome = _Numbered(), Future[JobResult]()
+
+        def work() -> None:
+            try:
+                outcome.set_result(self._launch(job, parameters, Options(self._desk.user, watcher=numbered)))
+            except BaseException as error:
+                outcome.set_exception(error)
+            numbered.known.set()
+
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), name="launch")
+        self._threads = [thread, *filter(threading.Thread.is_alive, self._threads)]
+        thread.start()
+        numbered.known.wait()
+        if numbered.execution_id is None:
+            _checked(outcome.result(), check=True)
+        return Started(numbered.execution_id or 0, outcome)
+
+    def stop(self, execution_id: int) -> JobExecution:
+        """At its next chunk boundary, on whichever machine it runs. Waits a few seconds for that."""
+        control.stop(self._desk, Subject(str(execution_id)), force=False)
+        return self.execution(execution_id)
+
+    def restart(self, execution_id: int | None, parameters: Mapping[str, Any] | None = None, *, check: bool = True) -> JobResult:
+        """With the parameters that it had, and any that are given here."""
+        found = self._row(execution_id)
+        given = {**history.parameters(self._repository, found.job_execution_id), **(parameters or {})}
+        is_reload = found.purpose == Purpose.RELOAD and self._is_latest(found) and found.status != Status.COMPLETED
+        return self.run(self._plugins.job(found.job_name), given, check=check, reload=is_reload, reason=found.reason)
+
+    def abandon(self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None) -> int:
+        """Returns how many rows it leaves."""
+        return control.abandon(self._desk, Subject(str(execution_id or 0)), remove_rows, reason)[1].rows_left
+
+    def query(self, sql: str, /, database: str = DEFAULT, **values: Any) -> list[Any]:
+        """The rows of a query. Nothing that it changes is kept."""
+        return query(self._repository.unchecked_database(database), sql, values)
+
+    def close(self) -> None:
+        """Waits for the jobs that it has started."""
+        for thread in self._threads:
+            thread.join()
+        self._repository.__exit__()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def _is_latest(self, execution: Any) -> bool:
+        of_instance = tables.execution.c.job_instance_id == execution.job_instance_id
+        latest = history.executions(self._repository, of_instance, limit=1)[0]
+        return bool(latest.job_execution_id == execution.job_execution_id)
+
+    def _launch(self, job: Job, parameters: Mapping[str, Any] | None, options: Options) -> JobResult:
+        if not isinstance(job, Job):
+            raise UsageError(f"a Launcher takes a Job, found {job!r}")
+        self._plugins.jobs[job.name] = job
+        # With a lease of its own: one that is lost must not take later launches with it.
+        with Repository(self._repository.settings) as repository:
+            with recording((lambda _line: None) if options.dry_run else repository.logs.add):
+                return launch(job, parameters or {}, repository, options)
+
+
+class _Numbered(Watcher):
+    def __init__(self) -> None:
+        self.execution_id: int | None = None
+        self.known = threading.Event()
+
+    def started(self, execution_id: int) -> None:
+        self.execution_id = self.execution_id or execution_id
+        self.known.set()
+
+
+def _checked(result: JobResult, check: bool) -> JobResult:
+    if check and result.error:
+        # Stopped is no Exception, and would end the caller's program.
+        raise TminusError(str(result.error)) if isinstance(result.error, Stopped) else result.error
+    return result

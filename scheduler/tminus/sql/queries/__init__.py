@@ -1,0 +1,1 @@
+"""Queries as a step's input."""
