@@ -36,7 +36,9 @@ import_people = Job(
     "import_people",
     ChunkStep(
         "load",
-        reader=MultiFileReader(Path(__file__).with_name("people.csv"), Delimited(columns=["first_name", "last_name"])),
+        reader=MultiFileReader(
+            Path(__file__).with_name("people.csv"), Delimited(columns=["first_name", "last_name"])
+        ),
         processor=upper_case,
         writer=TableWriter(person),
     ),

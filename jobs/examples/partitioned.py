@@ -15,6 +15,10 @@ shop = Table(
 )
 
 files = Path(__file__).with_name("regions") / "*.csv"
-load = ChunkStep("load", reader=MultiFileReader(files), writer=TableWriter(shop, columns={"source_file": Param("file")}))
+load = ChunkStep(
+    "load", reader=MultiFileReader(files), writer=TableWriter(shop, columns={"source_file": Param("file")})
+)
 
-partitioned = Job("partitioned", PartitionedStep("regions", load, by=ByFile(files), grid_size=2), parameters=[])
+partitioned = Job(
+    "partitioned", PartitionedStep("regions", load, by=ByFile(files), grid_size=2), parameters=[]
+)

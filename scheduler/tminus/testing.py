@@ -78,24 +78,45 @@ class Trial:
         self.restart(setting.get("parameters"), crash_after_chunk=setting.get("crash_after_chunk"))
 
     def restart(
-        self, parameters: Mapping[str, Any] | None = None, *, crash_after_chunk: int | None = None, reload: bool = False
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        crash_after_chunk: int | None = None,
+        reload: bool = False,
     ) -> Self:
         """Run the same again, on the same database."""
         given = {name: as_text(value) for name, value in (parameters or {}).items()}
         self._request = replace(self._request, parameters=self._request.parameters | given, reload=reload)
         with Repository(self._settings) as repository:
-            report = execute(self._handler, self._request, repository, None, _Crashing(crash_after_chunk), in_one_process=True)
+            report = execute(
+                self._handler,
+                self._request,
+                repository,
+                None,
+                _Crashing(crash_after_chunk),
+                in_one_process=True,
+            )
             self.status, self.exit_code, self.message = report.state, report.exit_code, report.message
             self.error, self.counts = report.error, report.counts
             self.context = report.results[-1].context if report.results else {}
-            explorer, results = Explorer(Desk(repository)), [each for each in report.results if each.execution_id]
-            self.steps = [step for result in results if not isinstance(result.error, Refused) for step in explorer.execution(result.execution_id).steps]
+            explorer, results = (
+                Explorer(Desk(repository)),
+                [each for each in report.results if each.execution_id],
+            )
+            self.steps = [
+                step
+                for result in results
+                if not isinstance(result.error, Refused)
+                for step in explorer.execution(result.execution_id).steps
+            ]
             self.rejects = [reject for result in results for reject in explorer.rejects(result.execution_id)]
         return self
 
     def add_files(self, files: Mapping[str, str | bytes] | str | Path) -> Self:
         if not isinstance(files, Mapping):
-            shutil.copytree(files, self.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "tminus.toml"))
+            shutil.copytree(
+                files, self.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "tminus.toml")
+            )
             return self
         for name, content in files.items():
             (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +135,9 @@ def run_job(job: Job, date: Date | str | None = None, **setting: Unpack[Setting]
     return Trial(launching(job), date, setting)
 
 
-def run_step(step: Step, date: Date | str | None = None, *, context: Json | None = None, **setting: Unpack[Setting]) -> Trial:
+def run_step(
+    step: Step, date: Date | str | None = None, *, context: Json | None = None, **setting: Unpack[Setting]
+) -> Trial:
     """As the only step of a job, whose context holds `context`. Each parameter has the type of its value."""
 
     def before_job(job: Any) -> None:

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from tminus.batch.values.convert import convert, plain_pattern
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling, Unfit, read_value
+from tminus.files.layouts.blocks import Header
 from tminus.files.layouts.dialect import Dialect
-from tminus.files.layouts.header import Header
-from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.records import parse
 
 MONEY = Field("x", Kind.DECIMAL, precision=8, scale=2)
@@ -87,7 +86,7 @@ def test_a_column_reads_as_its_values_do_one_by_one(case, spelling):
     header = Header(Dialect(";", 2), {}, typed=((1, plain_pattern(field, spelling), field.arrow_type),))
     values, problems = convert(pa.array(texts, pa.string()), field, spelling)
     for row, text in enumerate(texts):
-        block = parse(f"x;{text}\n".encode(), header, Delimited(), 1, is_last=True)
+        block = parse(f"x;{text}\n".encode(), header, "utf-8", 1, is_last=True)
         assert convert(block.texts.column(1), field, spelling)[0] == values[row : row + 1]
         try:
             expected = read_value(text, field, spelling)

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tminus.files.layouts import blocks, records
-from tminus.files.layouts.dialect import Dialect
 from tminus.files.layouts.blocks import Header
 from tminus.files.layouts.delimited import Delimited
+from tminus.files.layouts.dialect import Dialect
 
 HEADER = Header(Dialect(",", 3), {})
 noise = st.lists(

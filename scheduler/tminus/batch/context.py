@@ -90,7 +90,8 @@ class JobContext:
 
     @property
     def steps(self) -> StepExecutions:
-        assert (execution := self.execution)
+        execution = self.execution
+        assert execution
         steps: StepExecutions = self.shared(StepExecutions, lambda: StepExecutions(execution))
         return steps
 
@@ -133,7 +134,8 @@ class JobContext:
         return Changes.between(before, self._saved)
 
     def save_context(self) -> None:
-        assert (execution := self.execution)
+        execution = self.execution
+        assert execution
         if changes := self.unsaved():
             self.repository.db.write(lambda connection: execution.change_context(connection, changes))
 

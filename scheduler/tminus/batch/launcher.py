@@ -54,7 +54,11 @@ class JobResult:
 
 
 def launch(
-    definition: Job, given: Mapping[str, Any], repository: Repository, options: Options, parent: JobContext | None = None
+    definition: Job,
+    given: Mapping[str, Any],
+    repository: Repository,
+    options: Options,
+    parent: JobContext | None = None,
 ) -> JobResult:
     job = JobContext(definition, _bind(definition, given, repository, options), repository, options, parent)
     options.launched.add(job.parameters.key)
@@ -72,7 +76,14 @@ def launch(
 def _bind(job: Job, given: Mapping[str, Any], repository: Repository, options: Options) -> BoundParameters:
     for counter in (each.name for each in job.parameters if each.increments and given.get(each.name) is None):
         like = job.bind({**given, counter: 1})
-        find = partial(next_number, job_name=job.name, like=like, name=counter, run_id=options.run_id, used=options.launched)
+        find = partial(
+            next_number,
+            job_name=job.name,
+            like=like,
+            name=counter,
+            run_id=options.run_id,
+            used=options.launched,
+        )
         if options.reload:
             raise UsageError(f"say which instance of {job.name} to reload, with -p {counter}=N")
         return job.bind({**given, counter: repository.db.read(find)})
@@ -142,17 +153,27 @@ def _forecast(job: JobContext) -> JobResult:
     evict_dead_owners(job.repository)
     with job.resources:
         forecast = dry_run(job)
-    settle(job, TminusError(forecast.failure) if forecast.failure else None, has_rejects=forecast.counts.rejected > 0)
-    result = JobResult(job.instance_name, job.status, job.exit_code, error=job.error, changes=forecast.changes)
+    settle(
+        job,
+        TminusError(forecast.failure) if forecast.failure else None,
+        has_rejects=forecast.counts.rejected > 0,
+    )
+    result = JobResult(
+        job.instance_name, job.status, job.exit_code, error=job.error, changes=forecast.changes
+    )
     return replace(result, counts=forecast.counts, open_rejects=forecast.counts.rejected)
 
 
 def _result(job: JobContext, error: BaseException | None) -> JobResult:
     if error and not job.execution:
         job.status, job.exit_code = ending_of(error).status, ending_of(error).exit_code
-    result = JobResult(job.instance_name, job.status, job.exit_code, job.execution_id, context=job.context, error=error)
+    result = JobResult(
+        job.instance_name, job.status, job.exit_code, job.execution_id, context=job.context, error=error
+    )
     try:
-        open_rejects = update_counts(job, 0 if error else None)  # the error may be an outage that has had its retries
+        open_rejects = update_counts(
+            job, 0 if error else None
+        )  # the error may be an outage that has had its retries
         result = replace(result, counts=job.counts, open_rejects=open_rejects)
         if isinstance(error, Refused) and not job.execution:
             result = job.repository.db.read(partial(_as_it_stands, job, result))
@@ -164,7 +185,9 @@ def _result(job: JobContext, error: BaseException | None) -> JobResult:
 
 def _as_it_stands(job: JobContext, refused: JobResult, connection: Connection) -> JobResult:
     instance, spring = find_instance(connection, job.name, job.parameters.key), job.repository.spring
-    result = replace(refused, status=State.REFUSED, exit_code=State.REFUSED, execution_id=instance.job_execution_id)
+    result = replace(
+        refused, status=State.REFUSED, exit_code=State.REFUSED, execution_id=instance.job_execution_id
+    )
     if not refused.is_complete:
         return result
     last = last_execution_that_counts(connection, spring, instance.job_instance_id)

@@ -57,7 +57,8 @@ def check_listeners(owner: str, listeners: Sequence[object], allowed: Sequence[s
                 raise UsageError(f"a listener of {owner} has {name}, which is no hook; {suggest(name, _ALL)}")
         if not hooks.keys() & set(allowed):
             raise UsageError(
-                f"the listener {getattr(listener, '__name__', listener)} of {owner} needs a hook for its name "
+                f"the listener {getattr(listener, '__name__', listener)} of {owner} needs a hook for its "
+                "name "
                 f"or as a method, or write Listener(after_step=function); the hooks: {', '.join(allowed)}"
             )
         for function in hooks.values():

@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 from tminus.batch.chunks import ChangedInput, OpenReader, OpenWriter, Sink
 from tminus.batch.code.faults import Faults
 from tminus.batch.code.processors import Processing
+from tminus.batch.code.tasklets import run_tasklet
 from tminus.batch.context import StepContext
 from tminus.batch.loop import ChunkLoop
-from tminus.batch.code.tasklets import run_tasklet
 from tminus.batch.steps import ChunkStep, Step, Tasklet
 from tminus.batch.values.fields import Shape
 from tminus.core.accounting import LoadedFile
@@ -44,7 +44,9 @@ class Load:
     def journal(self) -> Journal:
         context = self.context
         assert context.job.execution
-        return Journal(context.job.execution, context.name, context.id, self.database, self.writer.targets, context.lap)
+        return Journal(
+            context.job.execution, context.name, context.id, self.database, self.writer.targets, context.lap
+        )
 
     def loaded_files(self) -> list[LoadedFile]:
         return self.database.read(partial(loaded_files, checkpoint=self.journal.current))
@@ -59,11 +61,15 @@ class Load:
             context.resume_from(journal.carried)
             if position := journal.current.position:
                 log.info("resuming", read=context.counts.read, file=position.get("file"))
-            loop = ChunkLoop(context, sink, journal, self.skip_limit, self.process if sink is self.writer else None)
+            loop = ChunkLoop(
+                context, sink, journal, self.skip_limit, self.process if sink is self.writer else None
+            )
             with ExitStack() as stack:
                 states = journal.carried.get("outputs") or [None] * len(sink.outputs)
                 if len(states) != len(sink.outputs) or (sink.outputs and position and not states[0]):
-                    raise ChangedInput(f"the step {context.name!r} has other files to write than when it began")
+                    raise ChangedInput(
+                        f"the step {context.name!r} has other files to write than when it began"
+                    )
                 for output, state in zip(sink.outputs, states, strict=True):
                     stack.enter_context(closing(output)).resume(state)
                 if not any(output.is_finished for output in sink.outputs):
@@ -77,8 +83,10 @@ class Load:
         now = names_of(self.writer.targets)
         if checkpoint.counts.written and checkpoint.target != now:
             raise ChangedInput(
-                f"the step {checkpoint.step_name!r} has written rows to {checkpoint.target or 'no table'}, but now "
-                f"writes to {now or 'none'}; to load the date there from the start, add --reload --reason TEXT"
+                f"the step {checkpoint.step_name!r} has written rows to {checkpoint.target or 'no table'}, "
+                "but now "
+                f"writes to {now or 'none'}; "
+                "to load the date there from the start, add --reload --reason TEXT"
             )
 
     def _limit(self, name: str) -> int:

@@ -51,7 +51,12 @@ class ChunkLoop:
     """One pass over a step's input. After an outage, a new loop starts from the checkpoint."""
 
     def __init__(
-        self, step: StepContext, sink: Sink, journal: Journal, skip_limit: int, process: Callable[[Chunk], Chunk] | None
+        self,
+        step: StepContext,
+        sink: Sink,
+        journal: Journal,
+        skip_limit: int,
+        process: Callable[[Chunk], Chunk] | None,
     ) -> None:
         self._step = step
         self._sink = sink
@@ -104,9 +109,13 @@ class ChunkLoop:
             try:
                 for chunk in map(self._process, chunks):
                     ready = _Ready(chunk, self._sink.prepare(chunk), self._step.snapshot())
-                    previous = lanes.submit(contextvars.copy_context().run, self._commit_in_lane, ready, previous)
+                    previous = lanes.submit(
+                        contextvars.copy_context().run, self._commit_in_lane, ready, previous
+                    )
                     in_flight.append(previous)
-                    size = len(chunk.rows) * _ITEM_BYTES if isinstance(chunk.rows, list) else chunk.rows.nbytes
+                    size = (
+                        len(chunk.rows) * _ITEM_BYTES if isinstance(chunk.rows, list) else chunk.rows.nbytes
+                    )
                     most = min(_READ_AHEAD, 1 + _READ_AHEAD_BYTES // (size + 1))
                     while in_flight and (len(in_flight) > most or in_flight[0].done()):
                         in_flight.popleft().result()
@@ -145,13 +154,24 @@ class ChunkLoop:
             previous.result()
 
         try:
-            self._attempt(connection, ready, lambda: sink.write(connection, ready.prepared, wait_for_turn), wait_for_turn)
+            self._attempt(
+                connection,
+                ready,
+                lambda: sink.write(connection, ready.prepared, wait_for_turn),
+                wait_for_turn,
+            )
         except Conflict:
             previous.result()
-            self._attempt(connection, ready, lambda: sink.write_with_care(connection, ready.prepared), previous.result)
+            self._attempt(
+                connection, ready, lambda: sink.write_with_care(connection, ready.prepared), previous.result
+            )
 
     def _attempt(
-        self, connection: Connection, ready: _Ready, write: Callable[[], Outcome], wait_for_turn: Callable[[], None]
+        self,
+        connection: Connection,
+        ready: _Ready,
+        write: Callable[[], Outcome],
+        wait_for_turn: Callable[[], None],
     ) -> None:
         step = self._step
         try:

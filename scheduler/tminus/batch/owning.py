@@ -31,7 +31,9 @@ def executing(job: JobContext, purpose: Purpose) -> Iterator[Execution]:
         except FAILURES as error:
             settle(job, error)
             ending = Ending(job.status, job.exit_code, ending_of(error).message)
-            log.debug("execution ended", status=ending.status, reason=ending.message, exc_info=ending.is_failure)
+            log.debug(
+                "execution ended", status=ending.status, reason=ending.message, exc_info=ending.is_failure
+            )
             record_quietly(lambda: execution.end(ending))
             raise
         settle(job, None, has_rejects=update_counts(job) > 0)
@@ -44,6 +46,8 @@ def executing(job: JobContext, purpose: Purpose) -> Iterator[Execution]:
 def update_counts(job: JobContext, outage_seconds: float | None = None) -> int:
     """Returns how many rejects are open."""
     job.counts, open_rejects = job.repository.db.write(
-        lambda connection: instance_counts(connection, job.name, job.parameters.key), outage_seconds, reading=True
+        lambda connection: instance_counts(connection, job.name, job.parameters.key),
+        outage_seconds,
+        reading=True,
     )
     return open_rejects

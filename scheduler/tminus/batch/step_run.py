@@ -10,7 +10,7 @@ from tminus.batch.context import JobContext, StepContext
 from tminus.batch.endings import FAILURES, ending_of, record_quietly, settle
 from tminus.batch.listeners import Hooks
 from tminus.batch.steps import Step
-from tminus.core.accounting import Counts, Json
+from tminus.core.accounting import Json
 from tminus.core.changes import living_form, stored_form
 from tminus.core.errors import TminusError
 from tminus.core.status import Status

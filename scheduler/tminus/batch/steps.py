@@ -154,7 +154,8 @@ class PartitionedStep(Step):
         check_function(f"the partitioner of {self.name!r}", self.by)
         if not isinstance(self.step, ChunkStep | Tasklet) or not 1 <= self.grid_size <= _MOST_AT_ONCE:
             raise UsageError(
-                f"the step {self.name!r} needs a ChunkStep or a Tasklet, and a grid_size from 1 to {_MOST_AT_ONCE}"
+                f"the step {self.name!r} needs a ChunkStep or a Tasklet, and a grid_size from 1 to "
+                f"{_MOST_AT_ONCE}"
             )
 
     @property

@@ -118,6 +118,9 @@ def _report(mended: "Mended", as_json: bool) -> None:
         for reject in mended.still_bad:
             say(str(reject))
         left = f"still bad {len(mended.still_bad):,}, not edited {mended.unchanged:,}"
-        say(f"written {mended.written:,}, duplicates {mended.duplicates:,}, filtered {mended.filtered:,}, {left}")
+        say(
+            f"written {mended.written:,}, duplicates {mended.duplicates:,}, filtered {mended.filtered:,}, "
+            f"{left}"
+        )
     if mended.still_bad or not (mended.written or mended.duplicates or mended.filtered or mended.dismissed):
         raise Exit(1)

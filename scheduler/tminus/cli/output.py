@@ -11,7 +11,12 @@ from tminus.core.logs import printable
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, default=lambda odd: odd.isoformat() if isinstance(odd, date | time) else str(odd), ensure_ascii=False, skipkeys=True)
+    return json.dumps(
+        value,
+        default=lambda odd: odd.isoformat() if isinstance(odd, date | time) else str(odd),
+        ensure_ascii=False,
+        skipkeys=True,
+    )
 
 
 def print_json(value: object) -> None:

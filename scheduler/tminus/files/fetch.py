@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,10 @@ class Files(ABC):
     def day(self, context: JobContext | StepContext) -> DayFiles:
         """Lists the files and starts their download, once in an execution."""
         job, values = context.job if isinstance(context, StepContext) else context, context.values
-        pattern, marker = self._fill(self.template, values), self._fill(self.marker, values) if self.marker else None
+        pattern, marker = (
+            self._fill(self.template, values),
+            self._fill(self.marker, values) if self.marker else None,
+        )
         day: DayFiles = job.shared((self, pattern), lambda: self._start(job, pattern, marker))
         return day
 
@@ -58,7 +61,9 @@ class Files(ABC):
         by_hand = files_by_hand(job.options.files, pattern, marker) if job.options.files else {}
         source, folder = self._source(job, pattern)
         job.resources.callback(source.close)
-        record = FetchRecord(repository, job.name, parameters.key, job.execution_id, source.name, str(pattern))
+        record = FetchRecord(
+            repository, job.name, parameters.key, job.execution_id, source.name, str(pattern)
+        )
         instance = parameters.key[:12]
         if day := parameters.business_date:
             instance = f"{day}" if len(parameters.identity) == 1 else f"{day}-{instance}"
@@ -89,7 +94,9 @@ class Fetch(Files):
 
     def _source(self, job: JobContext, pattern: Pattern) -> tuple[Source, str]:
         # Another folder may hold a file of the same name, size and time.
-        return open_source(self.source, job.repository.settings, job.repository.stop), f"{self.source}/{pattern.folder}"
+        return open_source(
+            self.source, job.repository.settings, job.repository.stop
+        ), f"{self.source}/{pattern.folder}"
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,9 @@ class LocalFiles(Files):
         return patterns.fill_local(template, values)
 
     def _source(self, job: JobContext, pattern: Pattern) -> tuple[Source, str]:
-        return LocalSource("local", Path(job.repository.settings.workspace)), f"local/{digest(pattern.folder)[:8]}"
+        return LocalSource(
+            "local", Path(job.repository.settings.workspace)
+        ), f"local/{digest(pattern.folder)[:8]}"
 
 
 def as_files(given: Files | str | Path) -> Files:

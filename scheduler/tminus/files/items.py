@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tminus.batch.chunks import Chunk, Origin
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.fit import without
-from tminus.core.errors import BadFile
 from tminus.core.accounting import Json, LoadedFile, Reject
+from tminus.core.errors import BadFile
 from tminus.files.layouts.base import Layout
 from tminus.files.layouts.blocks import Block, Header
 
@@ -91,7 +90,9 @@ class Basket:
             return items.rows
         rows = items.rows.select(schema.names)  # another file may have them in another order
         if rows.schema.types != schema.types:
-            raise BadFile(items.file, "has other types in its columns than the file before; state them with types=")
+            raise BadFile(
+                items.file, "has other types in its columns than the file before; state them with types="
+            )
         return pa.record_batch(rows.columns, schema)
 
     def chunk(self, position: Json | None, done: float | None = None) -> Chunk:
@@ -99,7 +100,9 @@ class Basket:
             pa.concat_batches(self._rows) if len(self._rows) > 1 else (self._rows or [pa.record_batch({})])[0]
         )
         delivered = self.layout.deliver(rows, self.shape)
-        return Chunk(delivered, self._origin, position, self._rejects, self.duplicates, self.files, done, self.shape)
+        return Chunk(
+            delivered, self._origin, position, self._rejects, self.duplicates, self.files, done, self.shape
+        )
 
     def _origin(self, row: int) -> Origin:
         here, items, there = self._sources[bisect_right(self._sources, row, key=lambda source: source[0]) - 1]

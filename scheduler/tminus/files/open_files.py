@@ -38,7 +38,9 @@ class OpenFiles(OpenReader):
         refuse_changed(self._day, loaded)
         for old, index in zip(loaded, self._mine, strict=False):
             if (name := self._day.listing[index].name) != old.name:
-                raise ChangedInput(f"{name} is new, and sorts before {old.name}, of which rows are loaded; {_CURE}")
+                raise ChangedInput(
+                    f"{name} is new, and sorts before {old.name}, of which rows are loaded; {_CURE}"
+                )
 
     def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
         try:
@@ -64,7 +66,9 @@ class OpenFiles(OpenReader):
             # A position is a block's beginning, which can be sought, and the next line to read in that block.
             position = resume or {"file": file.name, "offset": header.offset, "line": header.line, "next": 0}
             position = position | {"sha256": file.sha256, "columns": columns}
-            has_rows, blocks = _peek(layout.blocks(Path(file.path), header, shape, position["offset"], position["line"]))
+            has_rows, blocks = _peek(
+                layout.blocks(Path(file.path), header, shape, position["offset"], position["line"])
+            )
             if not resume:
                 is_exclusive = has_rows and not is_copy and not self._allow_repeats
                 how = {"dialect": asdict(header.dialect), "columns": header.columns}
@@ -89,11 +93,18 @@ class OpenFiles(OpenReader):
         header = self._layout.header(path, self._shape)
         if columns is not None:
             spelled = {normalise(name): name for name in columns if name not in header.columns}
-            header = replace(header, columns={spelled.get(normalise(name), name): place for name, place in header.columns.items()})
+            header = replace(
+                header,
+                columns={spelled.get(normalise(name), name): place for name, place in header.columns.items()},
+            )
             fixed = {field.name for field in self._shape.fields if field.fixed is not None}
             if differing := (set(columns) ^ header.columns.keys()) - fixed:
-                problem = f"differs from the date's earlier files in the column {', '.join(sorted(differing))}"
-                raise BadFile(path.name, f"{problem}; all files of a date need the same columns", header.line - 1)
+                problem = (
+                    f"differs from the date's earlier files in the column {', '.join(sorted(differing))}"
+                )
+                raise BadFile(
+                    path.name, f"{problem}; all files of a date need the same columns", header.line - 1
+                )
         if unused := [name for name in header.unused if name not in self._unused]:
             self._unused.update(unused)
             log.warning("no column takes these headers", headers=", ".join(unused), table=self._shape.target)

@@ -37,7 +37,9 @@ def names_in(template: str) -> set[str]:
 def check_template(template: str) -> None:
     """Of files at a source."""
     names_in(template)
-    literal = "".join(text + ("x" if name is not None else "") for text, name, *_ in string.Formatter().parse(template))
+    literal = "".join(
+        text + ("x" if name is not None else "") for text, name, *_ in string.Formatter().parse(template)
+    )
     folder, _, name = literal.rpartition("/")
     if not name or literal.startswith("/") or ".." in literal.split("/") or re.search(r"[*?[]", folder):
         raise UsageError(
@@ -69,7 +71,10 @@ def fill_local(template: str, values: Mapping[str, Any]) -> Pattern:
 def fill_path(template: str, values: Mapping[str, Any], is_local: bool = True) -> PurePosixPath:
     parts, is_path = string.Formatter().parse(template), is_local and _is_one_name(template)
     return PurePosixPath(
-        "".join(text + ("" if name is None else _value(template, name, spec or "", values, is_path)) for text, name, spec, _ in parts)
+        "".join(
+            text + ("" if name is None else _value(template, name, spec or "", values, is_path))
+            for text, name, spec, _ in parts
+        )
     )
 
 

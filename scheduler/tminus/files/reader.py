@@ -37,9 +37,13 @@ class MultiFileReader(Reader):
     def __post_init__(self) -> None:
         as_files(self.files)
         if not isinstance(self.layout, Layout):
-            raise UsageError("MultiFileReader takes files and a layout, as in MultiFileReader(files, Delimited())")
+            raise UsageError(
+                "MultiFileReader takes files and a layout, as in MultiFileReader(files, Delimited())"
+            )
         for name in (name for name, kind in self.types.items() if kind not in PYTHON_TYPES):
-            raise UsageError(f"the type of {name} must be one of {', '.join(kind.__name__ for kind in PYTHON_TYPES)}")
+            raise UsageError(
+                f"the type of {name} must be one of {', '.join(kind.__name__ for kind in PYTHON_TYPES)}"
+            )
 
     @property
     def is_repeatable(self) -> bool:
@@ -52,7 +56,10 @@ class MultiFileReader(Reader):
         for file in (day.listing[index] for index in mine):
             if not file.size:
                 day.blame(file.name)
-                raise BadFile(file.name, "has zero bytes; a day without rows has a header or an empty line. Have it sent again")
+                raise BadFile(
+                    file.name,
+                    "has zero bytes; a day without rows has a header or an empty line. Have it sent again",
+                )
         if not files.allow_repeats:
             _refuse_repeats(step.job, day, mine, database)
         return OpenFiles(day, mine, self.layout, self._typed(shape), files.allow_repeats)
@@ -69,7 +76,9 @@ class MultiFileReader(Reader):
         header, shape = Header(Dialect(**file.layout["dialect"]), file.layout["columns"]), self._typed(shape)
         try:
             block = self.layout.reparse(text, header, shape, line)
-            fault = "must be exactly one row; to drop it, use --dismiss" * (len(block.lines) + len(block.faults) != 1)
+            fault = "must be exactly one row; to drop it, use --dismiss" * (
+                len(block.lines) + len(block.faults) != 1
+            )
         except UnicodeEncodeError as error:
             fault = f"has a character that {error.encoding} lacks"
         if fault:
@@ -119,6 +128,7 @@ def _refuse_repeats(job: JobContext, day: DayFiles, mine: range, database: Datab
             day.blame(file.name)
             raise BadFile(
                 file.name,
-                f"has the same content as {other.name}, which {instance_name(job.name, other.instance)} loaded; "
+                f"has the same content as {other.name}, which {instance_name(job.name, other.instance)} "
+                "loaded; "
                 "have the right file sent, or set allow_repeats=True on the Fetch or LocalFiles",
             )

@@ -12,8 +12,8 @@ from tminus.store.eviction import evict_by_force, evict_dead_owners
 from tminus.store.executions import ask_to_stop
 
 if TYPE_CHECKING:
-    from tminus.batch.retrigger.abandon import Abandoned
     from tminus.batch.context import JobContext
+    from tminus.batch.retrigger.abandon import Abandoned
 
 _STOP_SECONDS = 5  # how long we watch for the stop; it stays asked for
 

@@ -1,6 +1,5 @@
 """Explorer: the history of jobs, for a program. It is Spring Batch's JobExplorer."""
 
-import json
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -68,16 +67,23 @@ class Explorer:
         evict_dead_owners(self._repository)
         names = ("job", "business_date", "parameters", "state", "open_rejects", "execution_id")
         return [
-            JobInstance(counts=Counts(**{name: day[name] for name in vars(Counts())}), **{name: day[name] for name in names})
+            JobInstance(
+                counts=Counts(**{name: day[name] for name in vars(Counts())}),
+                **{name: day[name] for name in names},
+            )
             for day in history.days(self._repository, job, limit)
         ]
 
-    def executions(self, of: str | JobInstance | None = None, *, running: bool = False, limit: int = 100) -> list[JobExecution]:
+    def executions(
+        self, of: str | JobInstance | None = None, *, running: bool = False, limit: int = 100
+    ) -> list[JobExecution]:
         """Those of a job, of an instance, or all; the latest first."""
         evict_dead_owners(self._repository)
         conditions: list[Any] = [tables.execution.c.owner.is_not(None)] if running else []
         if isinstance(of, JobInstance):
-            conditions.append(tables.execution.c.job_instance_id == self._row(of.execution_id).job_instance_id)
+            conditions.append(
+                tables.execution.c.job_instance_id == self._row(of.execution_id).job_instance_id
+            )
         elif of:
             conditions.append(tables.instance.c.job_name == of)
         return list(map(self._execution, history.executions(self._repository, *conditions, limit=limit)))

@@ -4,14 +4,15 @@ import contextvars
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from tminus.batch.code.statements import query
 from tminus.batch.context import Options, Watcher
 from tminus.batch.job import Job
 from tminus.batch.launcher import JobResult, launch
-from tminus.batch.code.statements import query
 from tminus.core.errors import Stopped, TminusError, UsageError
 from tminus.core.logs import recording
 from tminus.core.settings import load_settings
@@ -83,14 +84,22 @@ class Launcher(Explorer):
         control.stop(self._desk, Subject(str(execution_id)), force=False)
         return self.execution(execution_id)
 
-    def restart(self, execution_id: int | None, parameters: Mapping[str, Any] | None = None, *, check: bool = True) -> JobResult:
+    def restart(
+        self, execution_id: int | None, parameters: Mapping[str, Any] | None = None, *, check: bool = True
+    ) -> JobResult:
         """With the parameters that it had, and any that are given here."""
         found = self._row(execution_id)
         given = {**history.parameters(self._repository, found.job_execution_id), **(parameters or {})}
-        is_reload = found.purpose == Purpose.RELOAD and self._is_latest(found) and found.status != Status.COMPLETED
-        return self.run(self._plugins.job(found.job_name), given, check=check, reload=is_reload, reason=found.reason)
+        is_reload = (
+            found.purpose == Purpose.RELOAD and self._is_latest(found) and found.status != Status.COMPLETED
+        )
+        return self.run(
+            self._plugins.job(found.job_name), given, check=check, reload=is_reload, reason=found.reason
+        )
 
-    def abandon(self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None) -> int:
+    def abandon(
+        self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None
+    ) -> int:
         """Returns how many rows it leaves."""
         return control.abandon(self._desk, Subject(str(execution_id or 0)), remove_rows, reason)[1].rows_left
 
@@ -120,9 +129,11 @@ class Launcher(Explorer):
             raise UsageError(f"a Launcher takes a Job, found {job!r}")
         self._plugins.jobs[job.name] = job
         # With a lease of its own: one that is lost must not take later launches with it.
-        with Repository(self._repository.settings) as repository:
-            with recording((lambda _line: None) if options.dry_run else repository.logs.add):
-                return launch(job, parameters or {}, repository, options)
+        with (
+            Repository(self._repository.settings) as repository,
+            nullcontext() if options.dry_run else recording(repository.logs.add),
+        ):
+            return launch(job, parameters or {}, repository, options)
 
 
 class _Numbered(Watcher):

@@ -78,7 +78,9 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
     latest = history.executions(repository, of_instance, limit=1)[0]
     has_ended_well = latest.status == Status.COMPLETED
     # With a number that increments, asking again for a complete instance would begin a new one.
-    if latest.purpose not in (Purpose.LOAD, Purpose.RELOAD) or (has_ended_well and not _run_is_unfinished(desk, latest)):
+    if latest.purpose not in (Purpose.LOAD, Purpose.RELOAD) or (
+        has_ended_well and not _run_is_unfinished(desk, latest)
+    ):
         refusal = AlreadyComplete if latest.state == State.COMPLETED else Refused
         error = refusal(
             f"{name_of(latest)} is {latest.state.lower()}; to replace it, use run --reload --reason TEXT"
@@ -86,9 +88,14 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
         log_ending(report := Report(latest.business_date, error))
         return report
     if latest.run_id is None:  # it was launched from Python
-        handler, stored = launching(desk.plugins.job(latest.job_name)), history.parameters(repository, latest.job_execution_id)
+        handler, stored = (
+            launching(desk.plugins.job(latest.job_name)),
+            history.parameters(repository, latest.job_execution_id),
+        )
         is_reload = latest.purpose == Purpose.RELOAD
-        earlier = Request(handler.name, latest.business_date, datetime.now(UTC), desk.user, stored, is_reload, latest.reason)
+        earlier = Request(
+            handler.name, latest.business_date, datetime.now(UTC), desk.user, stored, is_reload, latest.reason
+        )
     else:
         earlier = runs.request_of(history.run_by_id(repository, latest.run_id))
         handler = desk.plugins.handler(earlier.name)

@@ -15,7 +15,7 @@ from tminus.core.accounting import Counts, Json
 from tminus.core.errors import AlreadyComplete, NotYet, Refused, Stopped, TminusError, describe
 from tminus.core.logs import log, recording
 from tminus.core.secrets import mask
-from tminus.core.status import WITH_REJECTS, State
+from tminus.core.status import State
 from tminus.schedule.handlers import Handler
 from tminus.schedule.run import Run
 from tminus.store import runs
@@ -91,11 +91,23 @@ def worst(statuses: list[int]) -> int:
 
 
 def execute(
-    handler: Handler, request: Request, repository: Repository, run_id: int | None, watcher: Watcher, in_one_process: bool = False
+    handler: Handler,
+    request: Request,
+    repository: Repository,
+    run_id: int | None,
+    watcher: Watcher,
+    in_one_process: bool = False,
 ) -> Report:
     files = Path(request.files) if request.files else None
     options = Options(
-        request.requested_by, run_id, request.reload, request.reason, files, request.dry_run, watcher, in_one_process
+        request.requested_by,
+        run_id,
+        request.reload,
+        request.reason,
+        files,
+        request.dry_run,
+        watcher,
+        in_one_process,
     )
     run, raised = Run(request, repository, options), None
     with logging_for(request, repository, run_id):

@@ -69,7 +69,8 @@ class Key:
         """What becomes of the rows whose key is stored, and which rows those are."""
         is_stored, differences = self.compare(connection, rows)
         refused: Problems = {
-            numbers[row].as_py(): (name, self._conflict(rows, row, name, stored)) for row, (name, stored) in differences.items()
+            numbers[row].as_py(): (name, self._conflict(rows, row, name, stored))
+            for row, (name, stored) in differences.items()
         }
         return Outcome(duplicates=is_stored.true_count - len(refused), refused=refused), is_stored
 
@@ -77,16 +78,22 @@ class Key:
         """The rows that differ from the last one before them with their key."""
         columns = [as_texts(rows[name]).to_pylist() for name in self._compared(rows)]
         latest, changed = dict[str, tuple[object, ...]](), []
-        for row, (key, values) in enumerate(zip(self.of(rows).to_pylist(), zip(*columns, strict=True), strict=True)):
+        for row, (key, values) in enumerate(
+            zip(self.of(rows).to_pylist(), zip(*columns, strict=True), strict=True)
+        ):
             if key is not None and latest.get(key, values) != values:
                 changed.append(row)
             latest[key] = values
         return changed
 
     def _compared(self, rows: pa.RecordBatch) -> list[str]:
-        return [name for name in rows.schema.names if name not in self._plan.incidental or name in self.columns]
+        return [
+            name for name in rows.schema.names if name not in self._plan.incidental or name in self.columns
+        ]
 
-    def compare(self, connection: Connection, rows: pa.RecordBatch) -> tuple[pa.Array, dict[int, tuple[str, str | None]]]:
+    def compare(
+        self, connection: Connection, rows: pa.RecordBatch
+    ) -> tuple[pa.Array, dict[int, tuple[str, str | None]]]:
         """Which rows' keys are stored; and by row, the first column that differs, with its stored value."""
         keys, fields, names = self.of(rows), self._plan.table.fields, self._compared(rows)
         wanted = rows.select(self.columns).filter(keys.is_valid())
@@ -137,7 +144,9 @@ def _means_the_same(field: Field, ours: str | None, theirs: str | None) -> bool:
         return False
     with suppress(ValueError, ArithmeticError):  # SQLite lets a column hold anything
         if field.kind == Kind.FLOAT:
-            return field.bits == 32 and abs(float(ours) - float(theirs)) <= _FLOAT_TOLERANCE * abs(float(ours))
+            return field.bits == 32 and abs(float(ours) - float(theirs)) <= _FLOAT_TOLERANCE * abs(
+                float(ours)
+            )
         if field.kind == Kind.JSON:
             return bool(json.loads(ours, parse_float=Decimal) == json.loads(theirs, parse_float=Decimal))
         return field.kind == Kind.DECIMAL and Decimal(ours) == Decimal(theirs)

@@ -47,7 +47,9 @@ class OpenTable(OpenWriter):
         if not plan.is_key_enforced and not any(
             set(index[: len(plan.keys[0])]) == set(plan.keys[0]) for index in plan.table.indexed
         ):
-            log.warning("the key has no index, so the load slows as the table grows", key=", ".join(plan.keys[0]))
+            log.warning(
+                "the key has no index, so the load slows as the table grows", key=", ".join(plan.keys[0])
+            )
 
     @property
     def tables(self) -> Sequence[Scoped]:
@@ -60,15 +62,25 @@ class OpenTable(OpenWriter):
         rows, numbers = without(self._with_fixed_columns(rows), unfit)
         self._filled = rows.schema.names
         if (key := self._key()) is None and self._plan.upsert:
-            raise UsageError(f"an upsert into {self._plan.table} needs a key that the input fills; name it with key=[...]")
+            raise UsageError(
+                f"an upsert into {self._plan.table} needs a key that the input fills; name it with key=[...]"
+            )
         suspects = key.seen_lately(rows) if key else none_of(rows)
         encoded = None if self._asks_first else self._encode_others(rows, suspects)
         return Prepared(rows, numbers, unfit, key, suspects, encoded)
 
-    def write(self, connection: Connection, prepared: Prepared | None, wait_for_turn: Callable[[], None]) -> Outcome:
+    def write(
+        self, connection: Connection, prepared: Prepared | None, wait_for_turn: Callable[[], None]
+    ) -> Outcome:
         if prepared is None:
             return Outcome()
-        rows, numbers, key, suspects, encoded = prepared.rows, prepared.numbers, prepared.key, prepared.suspects, prepared.encoded
+        rows, numbers, key, suspects, encoded = (
+            prepared.rows,
+            prepared.numbers,
+            prepared.key,
+            prepared.suspects,
+            prepared.encoded,
+        )
         if self._plan.upsert and (encoded is None or self._asks_first or suspects.true_count):
             return self.write_with_care(connection, prepared)
         outcome, held_back = Outcome(refused=dict(prepared.unfit)), suspects
@@ -85,7 +97,9 @@ class OpenTable(OpenWriter):
                     outcome.written = _all_of(count, self._bulk.send(connection, encoded))
                 if key and suspects.true_count:
                     wait_for_turn()
-                    verdicts, is_stored = key.judge(connection, rows.filter(suspects), numbers.filter(suspects))
+                    verdicts, is_stored = key.judge(
+                        connection, rows.filter(suspects), numbers.filter(suspects)
+                    )
                     if is_stored.false_count:
                         raise Conflict  # the row that it repeats was refused, so this one has its place
                     outcome.add(verdicts)
@@ -98,11 +112,20 @@ class OpenTable(OpenWriter):
             return Outcome()
         key = prepared.key
         outcome = self._settle(connection, key, prepared.rows, prepared.numbers)
-        if key and (self._plan.upsert or outcome.duplicates + len(outcome.refused) > prepared.suspects.true_count):
+        if key and (
+            self._plan.upsert or outcome.duplicates + len(outcome.refused) > prepared.suspects.true_count
+        ):
             key.has_met_repeats = self._asks_first = True
         return outcome.add(Outcome(refused=prepared.unfit))
 
-    def _settle(self, connection: Connection, key: Key | None, rows: pa.RecordBatch, numbers: pa.Array, is_last_try: bool = False) -> Outcome:
+    def _settle(
+        self,
+        connection: Connection,
+        key: Key | None,
+        rows: pa.RecordBatch,
+        numbers: pa.Array,
+        is_last_try: bool = False,
+    ) -> Outcome:
         """Halve the rows until the one that the database refuses stands alone."""
         outcome, is_repeat = Outcome(), none_of(rows)
         try:
@@ -121,7 +144,9 @@ class OpenTable(OpenWriter):
                 return outcome.add(self._settle(connection, key, rows[half:], numbers[half:]))
             if key and not is_last_try:  # another partition may have stored its key since we looked
                 return outcome.add(self._settle(connection, key, rows, numbers, is_last_try=True))
-            return outcome.add(Outcome(refused={numbers[0].as_py(): (None, f"the database refuses it: {refusal}")}))
+            return outcome.add(
+                Outcome(refused={numbers[0].as_py(): (None, f"the database refuses it: {refusal}")})
+            )
         if is_repeat.true_count:
             outcome.add(self._settle(connection, key, rows.filter(is_repeat), numbers.filter(is_repeat)))
         return outcome
@@ -133,7 +158,9 @@ class OpenTable(OpenWriter):
         changed = firsts.take(pa.array(list(differences), pa.int64())).to_pylist()
         changed += key.repeats_with_changes(rows) if len(firsts) < rows.num_rows else []
         if changed:
-            found = self._bulk.update(connection, rows.take(pa.array(sorted(changed), pa.int64())), key.columns)
+            found = self._bulk.update(
+                connection, rows.take(pa.array(sorted(changed), pa.int64())), key.columns
+            )
             written += _all_of(len(changed), min(found, len(changed)))
         return Outcome(written, duplicates=rows.num_rows - written)
 

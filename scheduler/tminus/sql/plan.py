@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import ColumnDefault, Table
 
+from tminus.batch.context import StepContext
 from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Kind, Shape
 from tminus.batch.values.spellings import Spelling
-from tminus.batch.context import StepContext
 from tminus.batch.values.texts import as_texts
 from tminus.core.errors import UsageError, suggest
 from tminus.core.parameters import BUSINESS_DATE, BoundParameters, as_text

@@ -1,6 +1,5 @@
 """Sql and SqlWriter: statements of a user's own, as a tasklet or for each item."""
 
-from collections import ChainMap
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any
@@ -20,7 +19,7 @@ from tminus.store.repository import DEFAULT
 
 
 class Sql:
-    """A tasklet's function: statements in one transaction. `rows` in the step's context counts the changes."""
+    """A tasklet's function: statements in one transaction. The context's `rows` counts the changes."""
 
     def __init__(self, *statements: str) -> None:
         self._statements = [Statement(sql) for sql in statements]
@@ -32,7 +31,7 @@ class Sql:
 
 @dataclass(frozen=True)
 class SqlWriter(Writer):
-    """Runs a statement for each item. Its :names are the item's, or else parameters or values of a context."""
+    """Runs a statement for each item. Its :names are the item's, or else the step's values."""
 
     sql: str
     _: KW_ONLY
@@ -50,7 +49,11 @@ class SqlWriter(Writer):
 
         @lru_cache(maxsize=64)
         def respelled(keys: tuple[str, ...]) -> list[tuple[str, str]]:
-            return [(wanted[normalise(key)], key) for key in keys if key not in statement.names and normalise(key) in wanted]
+            return [
+                (wanted[normalise(key)], key)
+                for key in keys
+                if key not in statement.names and normalise(key) in wanted
+            ]
 
         def bound(item: Any) -> dict[str, Any]:
             values: Any = as_dict(item)

@@ -58,8 +58,12 @@ def reflect(
         if (declared_type := declared_types.get(field.name.lower())) is not None:
             field = refine(field, field_of(field.name, declared_type, dialect), dialect)
         nullable = column["nullable"] and field.name not in primary  # SQLite allows NULL in a primary key
-        has_default = column["default"] not in (None, "NULL") or field.name in generated or "computed" in column
-        fields[field.name] = replace(field, nullable=nullable, optional=nullable or has_default, has_default=has_default)
+        has_default = (
+            column["default"] not in (None, "NULL") or field.name in generated or "computed" in column
+        )
+        fields[field.name] = replace(
+            field, nullable=nullable, optional=nullable or has_default, has_default=has_default
+        )
     options = {"include_auto_indexes": True} if dialect == "sqlite" else {}
     indexes = [index for index in inspector.get_indexes(name, schema, **options) if _is_plain(index)]
     unique = [primary, *(tuple(index["column_names"]) for index in indexes if index["unique"])]

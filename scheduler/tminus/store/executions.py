@@ -130,7 +130,9 @@ class Execution:
         connection.execute(insert(self._spring.job_context), ids)
         if self.cause.purpose != Purpose.RELOAD:
             earlier = last_execution_that_counts(connection, self._spring, self.instance_id)
-            inherited = contexts.read(connection, self._spring.job_context, earlier and earlier.job_execution_id)
+            inherited = contexts.read(
+                connection, self._spring.job_context, earlier and earlier.job_execution_id
+            )
             self.change_context(connection, Changes(inherited))
         for name, value in self.parameters.items():
             if value is not None:
@@ -196,7 +198,9 @@ class Execution:
         if changes:
             table = self._spring.job_context
             connection.execute(select(table.c[0]).filter_by(job_execution_id=self.id).with_for_update())
-            contexts.write(connection, table, self.id, changes.applied_to(contexts.read(connection, table, self.id)))
+            contexts.write(
+                connection, table, self.id, changes.applied_to(contexts.read(connection, table, self.id))
+            )
 
     def end(self, ending: Ending) -> None:
         def close(connection: Connection) -> None:

@@ -11,7 +11,12 @@ from tminus.store.tables import execution, instance
 
 
 def next_number(
-    connection: Connection, job_name: str, like: BoundParameters, name: str, run_id: int | None, used: Set[str]
+    connection: Connection,
+    job_name: str,
+    like: BoundParameters,
+    name: str,
+    run_id: int | None,
+    used: Set[str],
 ) -> int:
     """Counted among the instances whose other parameters are those of `like`.
 

@@ -116,7 +116,7 @@ class Journal:
         self._copy(*found)
 
     def through_outages(self, work: Callable[[], None], staging: bool = False) -> None:
-        """Claim, then `work` from the checkpoint; again after an outage, so that a lost answer is looked up."""
+        """Claim, then `work` from the checkpoint; again after an outage, to look up a lost answer."""
         patience, version = self.database.patience(), None
         while True:
             self.claim(staging)
@@ -163,7 +163,9 @@ class Journal:
             family &= row.epoch == mine.epoch
         return int(connection.scalar(select(func.sum(row.rejected_count)).where(family)) or 0)
 
-    def record(self, connection: Connection, entry: Entry, carried: Json | None = None, commits: int = 1) -> None:
+    def record(
+        self, connection: Connection, entry: Entry, carried: Json | None = None, commits: int = 1
+    ) -> None:
         counts = entry.counts
         # As in Spring Batch, read = write + filter + process skips + write skips.
         added = {

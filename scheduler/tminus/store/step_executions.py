@@ -45,7 +45,9 @@ class StepExecutions:
         query = (
             select(step.step_name, step.status, step.exit_code)
             .where(step.job_execution_id == execution.job_execution_id, step.status != Status.STARTED)
-            .where(execution.job_instance_id == self._execution.instance_id, execution.purpose == Purpose.LOAD)
+            .where(
+                execution.job_instance_id == self._execution.instance_id, execution.purpose == Purpose.LOAD
+            )
             .order_by(step.step_execution_id)
         )
         past: dict[str, Past] = {}
@@ -93,7 +95,9 @@ class StepExecutions:
         query = query.where(step.step_name.startswith(f"{name}:", autoescape=True))
 
         def add_up(connection: Connection) -> int:
-            sums = {count: int(total or 0) for count, total in connection.execute(query).one()._asdict().items()}
+            sums = {
+                count: int(total or 0) for count, total in connection.execute(query).one()._asdict().items()
+            }
             record_tally(connection, self._spring, sums | {"step_execution_id": step_id})
             return sums["rollback_count"]
 

@@ -28,7 +28,9 @@ def as_writer(given: AnyWriter) -> Writer:
     if isinstance(given, list | tuple):
         return _Several(tuple(map(as_writer, given)))
     if not callable(given):
-        raise UsageError(f"a writer is a function, a list, a TableWriter, a FileWriter or the like, found {given!r}")
+        raise UsageError(
+            f"a writer is a function, a list, a TableWriter, a FileWriter or the like, found {given!r}"
+        )
     return FunctionWriter(given)
 
 
@@ -99,7 +101,9 @@ class RoutingWriter(_Composite):
 
     def open(self, faults: Faults, database: Database, connection: Connection) -> OpenWriter:
         places = {key: list(self._distinct).index(id(writer)) for key, writer in self.writers.items()}
-        return _OpenRouting([part.open(faults, database, connection) for part in self.parts], self.choose, places)
+        return _OpenRouting(
+            [part.open(faults, database, connection) for part in self.parts], self.choose, places
+        )
 
 
 class _OpenComposite(OpenWriter):
@@ -146,7 +150,9 @@ class _OpenSeveral(_OpenComposite):
 
 
 class _OpenRouting(_OpenComposite):
-    def __init__(self, parts: list[OpenWriter], choose: Callable[[Any], Hashable], places: dict[Any, int]) -> None:
+    def __init__(
+        self, parts: list[OpenWriter], choose: Callable[[Any], Hashable], places: dict[Any, int]
+    ) -> None:
         super().__init__(parts)
         self._choose, self._places = choose, places
 

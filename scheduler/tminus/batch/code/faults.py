@@ -78,7 +78,11 @@ class Faults:
             return bool(policy(error))
         named = [kind for kind in _classes("skip", policy) if isinstance(error, kind)]
         # A KeyError is as a rule a misspelled name, so only naming it skips it.
-        return any(issubclass(kind, LookupError) for kind in named) if isinstance(error, LookupError) else bool(named)
+        return (
+            any(issubclass(kind, LookupError) for kind in named)
+            if isinstance(error, LookupError)
+            else bool(named)
+        )
 
     def attempt(self, work: Callable[[], Result], failed: Exception | None = None) -> Result:
         """`work`, with its retries. The caller may have made the first attempt, which `failed`."""

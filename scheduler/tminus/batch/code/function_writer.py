@@ -61,8 +61,15 @@ class OpenFunction(OpenWriter):
     def write_with_care(self, connection: Connection, prepared: Chunk) -> Outcome:
         step, outcome = self._faults.step, Outcome()
         step.connection = connection
-        room = self._faults.skip_limit - step.counts.rejected - len(prepared.unreadable) - len(prepared.unprocessed)
-        if room >= 0 or step.job.options.dry_run:  # or the chunk will be rolled back, and a function cannot be
+        room = (
+            self._faults.skip_limit
+            - step.counts.rejected
+            - len(prepared.unreadable)
+            - len(prepared.unprocessed)
+        )
+        if (
+            room >= 0 or step.job.options.dry_run
+        ):  # or the chunk will be rolled back, and a function cannot be
             self._settle(prepared, range(len(prepared.rows)), outcome, room)
         return outcome
 

@@ -32,9 +32,12 @@ class ItemReader(Reader):
     consumes: bool = False  # the source gives only what is still to do, so a restart passes over nothing
 
     def __post_init__(self) -> None:
-        if isinstance(self.source, str | bytes) or not (callable(self.source) or isinstance(self.source, Iterable)):
+        if isinstance(self.source, str | bytes) or not (
+            callable(self.source) or isinstance(self.source, Iterable)
+        ):
             raise UsageError(
-                f"a reader is an iterable, a function, a MultiFileReader or a QueryReader, found {self.source!r}"
+                "a reader is an iterable, a function, a MultiFileReader or a QueryReader, found "
+                f"{self.source!r}"
             )
         if isinstance(self.source, Iterator):
             raise UsageError(
@@ -84,7 +87,8 @@ class Progress:
             pass
         if self.position != self._committed:
             raise ChangedInput(
-                f"the first {self._committed['items']:,} items are not those that were committed, so going on "
+                f"the first {self._committed['items']:,} items are not those that were committed, so going "
+                "on "
                 f"could lose or double some; {self._advice}"
             )
 
@@ -96,7 +100,9 @@ class Mapping:
         self._map = models.maker(mapper) if models.is_model(mapper) else mapper
         self._faults, self._source = faults, source
 
-    def chunk(self, take: Callable[[int], list[Any]], size: int, first: int, position: Callable[[], Json]) -> Chunk | None:
+    def chunk(
+        self, take: Callable[[int], list[Any]], size: int, first: int, position: Callable[[], Json]
+    ) -> Chunk | None:
         given, items, places, rejects = list[Any](), list[Any](), list[int](), list[Reject]()
         while len(items) < size > len(rejects) - 100 and (more := take(size - len(items))):
             if self._map is None:
@@ -115,7 +121,12 @@ class Mapping:
             given += more
         if not given:
             return None
-        return Chunk(items, lambda row: (self._source, first + places[row], shown(given[places[row]])), position(), rejects)
+        return Chunk(
+            items,
+            lambda row: (self._source, first + places[row], shown(given[places[row]])),
+            position(),
+            rejects,
+        )
 
 
 class _OpenItems(OpenReader):
@@ -125,7 +136,9 @@ class _OpenItems(OpenReader):
     def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
         step, source = self._faults.step, self._reader.source
         mapping = Mapping(self._reader.mapper, self._faults, step.name)
-        progress = Progress(position, "give the same items in the same order, or set consumes=True on the ItemReader")
+        progress = Progress(
+            position, "give the same items in the same order, or set consumes=True on the ItemReader"
+        )
         items = iter(taking_any(source)(step) if callable(source) else source)
 
         def take(count: int) -> list[Any]:

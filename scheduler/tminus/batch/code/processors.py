@@ -33,7 +33,9 @@ Processor = Callable[..., Any] | PerBatch
 def chain_of(step: str, given: Processor | Sequence[Processor] | None) -> list[Processor]:
     chain: list[Any] = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     for link in chain:
-        check_function(f"a processor of the step {step!r}", link.function if isinstance(link, PerBatch) else link)
+        check_function(
+            f"a processor of the step {step!r}", link.function if isinstance(link, PerBatch) else link
+        )
     return chain
 
 
@@ -61,7 +63,9 @@ class Processing:
     def _link(self, processor: Processor) -> Callable[[Chunk], Chunk]:
         function = processor.function if isinstance(processor, PerBatch) else processor
         takes, step = models.first_annotation(function), self._faults.step
-        call = (lambda item: function(item, step)) if arguments_taken(function) == 2 else function
+        call: Callable[[Any], Any] = (
+            (lambda item: function(item, step)) if arguments_taken(function) == 2 else function
+        )
         if isinstance(processor, PerBatch) or takes is pa.RecordBatch:
             return partial(self._per_batch, call)
         if models.is_model(takes):
@@ -103,7 +107,11 @@ class Processing:
 
         process(batch.append_column(ROW, pa.arange(0, batch.num_rows)))
         if len(parts) > 1:
-            parts = pa.concat_tables(map(pa.table, parts), promote_options="permissive").combine_chunks().to_batches()
+            parts = (
+                pa.concat_tables(map(pa.table, parts), promote_options="permissive")
+                .combine_chunks()
+                .to_batches()
+            )
         if not parts:
             return _processed(chunk, [], chunk.origin, problems)
         numbers, rows = parts[0][ROW], parts[0].drop_columns(ROW)
@@ -131,9 +139,13 @@ def _numbered(given: pa.RecordBatch, result: Any) -> pa.RecordBatch:
     if isinstance(result, pa.Table):
         result = pa.record_batch([column.combine_chunks() for column in result.columns], result.schema)
     if not isinstance(result, pa.RecordBatch):
-        raise UsageError(f"a batch processor must return an Arrow batch or table, found {type(result).__name__}")
+        raise UsageError(
+            f"a batch processor must return an Arrow batch or table, found {type(result).__name__}"
+        )
     has_numbers = ROW in result.schema.names
-    if result.num_rows > given.num_rows or (has_numbers and pc.count_distinct(result[ROW]).as_py() < result.num_rows):
+    if result.num_rows > given.num_rows or (
+        has_numbers and pc.count_distinct(result[ROW]).as_py() < result.num_rows
+    ):
         raise UsageError("a batch processor may drop rows but not add any, as each must be accounted for")
     if has_numbers:
         return result

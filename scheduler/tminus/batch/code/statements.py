@@ -23,7 +23,9 @@ class Statement:
             return {name: bindable(values[name], connection.dialect.name) for name in self.names}
         except KeyError as missing:
             name = missing.args[0]
-            raise UsageError(f"nothing gives a value for :{name} in the SQL; {suggest(name, values)}") from None
+            raise UsageError(
+                f"nothing gives a value for :{name} in the SQL; {suggest(name, values)}"
+            ) from None
 
     def run(self, connection: Connection, values: Mapping[str, Any]) -> CursorResult[Any]:
         return connection.execute(self.clause, self.bound(connection, values))

@@ -86,9 +86,13 @@ class Flow(Node):
             following = number + 1 if number + 1 < first + len(sequence) else after
             self.places[number].following = following
             if isinstance(step, Routed):
-                self.places[number].routes = {key: self._route(to, following) for key, to in step.routes.items()}
+                self.places[number].routes = {
+                    key: self._route(to, following) for key, to in step.routes.items()
+                }
             elif isinstance(step, Decider):
-                raise UsageError(f'the decider {step.name!r} needs routes, as in .on({{"ODD": step, "*": NEXT}})')
+                raise UsageError(
+                    f'the decider {step.name!r} needs routes, as in .on({{"ODD": step, "*": NEXT}})'
+                )
         return first if sequence else after
 
     def _route(self, steps: Any, after: Target) -> Target:
@@ -145,5 +149,7 @@ class Split(Node):
         for branch in self.branches:
             names = {node.name for node in branch.nodes()}
             for twice in sorted(names & seen):
-                raise UsageError(f"{twice!r} stands in two branches of the split {name!r}; derive a second step")
+                raise UsageError(
+                    f"{twice!r} stands in two branches of the split {name!r}; derive a second step"
+                )
             seen |= names

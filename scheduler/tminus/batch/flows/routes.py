@@ -70,6 +70,8 @@ def gravest(*exit_codes: str) -> str:
     """A code of a user's own outranks ours, but COMPLETED WITH SKIPS cannot hide FAILED."""
 
     def gravity(code: str) -> tuple[int, str]:
-        return next((rank for rank, ours in enumerate(_GRAVITY) if code.startswith(ours)), len(_GRAVITY)), code
+        return next(
+            (rank for rank, ours in enumerate(_GRAVITY) if code.startswith(ours)), len(_GRAVITY)
+        ), code
 
     return max(exit_codes, key=gravity)

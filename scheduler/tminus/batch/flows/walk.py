@@ -60,7 +60,9 @@ class Walk:
     def _ending(self, flow: Flow, node: Node, result: Result, target: Target) -> Result:
         if isinstance(target, StopAndRestart):
             name = self._job.context[_RESTART_AT + flow.name] = flow.places[target.at].node.name
-            return Result(Status.STOPPED, Status.STOPPED, Stopped(f"stopped by a route; a restart begins at {name}"))
+            return Result(
+                Status.STOPPED, Status.STOPPED, Stopped(f"stopped by a route; a restart begins at {name}")
+            )
         if isinstance(target, Fail):
             error = TminusError(f"{node.name} ended as {result.exit_code}, and its route fails the job")
             return Result(Status.FAILED, target.exit_code, result.error or error)
@@ -97,7 +99,7 @@ class Walk:
             ]
             results = wait_for_all(branches, self._job)
         self._job.load_context()
-        worst = max(results, key=lambda result: _GRAVITY.index(result.status))
+        worst: Result = max(results, key=lambda result: _GRAVITY.index(result.status))
         if worst.status == Status.FAILED:
             self.marked = Status.FAILED
         exit_code = gravest(*(result.exit_code for result in results if result.status == worst.status))
@@ -124,4 +126,6 @@ def _next(place: Place, result: Result) -> Target | Result:
         f"{place.node.name} ended as {result.exit_code}, but has routes only for {', '.join(place.routes)}; "
         'add one, or "*"'
     )
-    return result if result.error else Result(Status.FAILED, Status.FAILED, TminusError(problem), must_end=True)
+    return (
+        result if result.error else Result(Status.FAILED, Status.FAILED, TminusError(problem), must_end=True)
+    )

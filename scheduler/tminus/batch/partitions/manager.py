@@ -81,7 +81,9 @@ def _plan(step: PartitionedStep, context: StepContext) -> tuple[list[Partition],
     begun = [] if is_reload else live_checkpoints(job, step.database_name, step.name)
     begun = [checkpoint for checkpoint in begun if checkpoint.lap == context.lap]
     if isinstance(step.step, ChunkStep):
-        loaded = database.read(lambda c: [file for checkpoint in begun for file in loaded_files(c, checkpoint)])
+        loaded = database.read(
+            lambda c: [file for checkpoint in begun for file in loaded_files(c, checkpoint)]
+        )
         step.step.input.before_partitions(context, {name for each in plan for name in each.values}, loaded)
     if not is_reload:
         keep_plan(journal, plan)
@@ -103,7 +105,9 @@ def _add_up(step: PartitionedStep, context: StepContext) -> None:
     job.load_context()
     context.committed = context.snapshot()
     context.rollbacks = job.steps.sum_partitions(step.name, context.id)
-    context.counts = sum((each.counts for each in live_checkpoints(job, step.database_name, step.name)), Counts())
+    context.counts = sum(
+        (each.counts for each in live_checkpoints(job, step.database_name, step.name)), Counts()
+    )
 
 
 def _raise_the_worst(endings: dict[str, Ended], total: int) -> None:
@@ -129,7 +133,9 @@ class _Progress(Watcher):
         with self._lock:
             self._sum += counts - self._latest.get(step, Counts())
             self._latest[step] = counts
-            self._context.job.options.watcher.progress(self._context.name, self._sum, self._ended / self._total)
+            self._context.job.options.watcher.progress(
+                self._context.name, self._sum, self._ended / self._total
+            )
 
     def note_end(self) -> None:
         with self._lock:

@@ -28,9 +28,14 @@ def make_plan(step: PartitionedStep, context: StepContext, position: Json | None
         given = {f"partition{number}": values for number, values in enumerate(given)}
     if not isinstance(given, Mapping) or not all(isinstance(values, Mapping) for values in given.values()):
         raise UsageError(f"the partitioner of {step.name!r} must return a dict of dicts, or a list of them")
-    plan = [Partition(f"{step.name}:{key}", stored_form(dict(values)), context.lap) for key, values in given.items()]
+    plan = [
+        Partition(f"{step.name}:{key}", stored_form(dict(values)), context.lap)
+        for key, values in given.items()
+    ]
     if len(plan) > _MOST_PARTITIONS or len({partition.name for partition in plan}) < len(plan):
-        raise UsageError(f"{step.name!r} may have up to {_MOST_PARTITIONS:,} partitions, each with its own name")
+        raise UsageError(
+            f"{step.name!r} may have up to {_MOST_PARTITIONS:,} partitions, each with its own name"
+        )
     return [_fitted(step.name, partition) for partition in plan]
 
 

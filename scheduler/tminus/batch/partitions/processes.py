@@ -50,7 +50,8 @@ class Process:
     """Starts with its first partition, and again if one kills it."""
 
     def __init__(self, step: PartitionedStep, job: JobContext, home: Home) -> None:
-        assert (execution := job.execution)
+        execution = job.execution
+        assert execution
         self._job = job
         self._child: subprocess.Popen[bytes] | None = None
         self._brief = Brief(

@@ -61,7 +61,9 @@ def _remove_rows(job: JobContext) -> int:
     for database in dict.fromkeys(load.database for load in loads):
         here = [load for load in loads if load.database is database]
         with database.connect_for_rows() as connection, connection.begin():
-            removed += clear_scopes(job, database, [table for load in here for table in load.writer.tables], connection)
+            removed += clear_scopes(
+                job, database, [table for load in here for table in load.writer.tables], connection
+            )
             for load in here:
                 load.journal.start_over(connection)
         for load in here:

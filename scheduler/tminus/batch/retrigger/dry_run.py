@@ -60,7 +60,11 @@ class _Trial:
             inner = chunk_step_in(step)
             if isinstance(step, JobStep):
                 self._open_inner_job(step, job)
-            elif inner and (inner.input.is_repeatable or not self._has_passed_a_step) and inner.input.can_start_over:
+            elif (
+                inner
+                and (inner.input.is_repeatable or not self._has_passed_a_step)
+                and inner.input.can_start_over
+            ):
                 connection = self._connection(job.repository.database(step.database_name))
                 self._steps.append([Load(inner, part, connection) for part in _parts(step, job, connection)])
             else:  # its input may be what an earlier step would have written
@@ -91,7 +95,9 @@ class _Trial:
         given = {each.name: 1 for each in step.job.parameters if each.increments}
         parameters = step.job.bind(given | step.given(StepContext(job, step.name)))
         try:
-            self.open_job(JobContext(step.job, parameters, job.repository, job.options, job, resources=job.resources))
+            self.open_job(
+                JobContext(step.job, parameters, job.repository, job.options, job, resources=job.resources)
+            )
         except AlreadyComplete as complete:
             log.info(str(complete))
 
@@ -126,7 +132,11 @@ def _usual_path(flow: Flow) -> Iterator[Step]:
         else:
             log.warning("a dry run does not go past a decider", decider=node.name)
             return
-        number = place.routes.get(best_pattern(place.routes, Status.COMPLETED) or "") if place.routes else place.following
+        number = (
+            place.routes.get(best_pattern(place.routes, Status.COMPLETED) or "")
+            if place.routes
+            else place.following
+        )
 
 
 def _parts(step: Step, job: JobContext, connection: Connection) -> list[StepContext]:

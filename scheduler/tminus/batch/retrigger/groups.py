@@ -17,7 +17,8 @@ def is_swapped(node: object) -> bool:
 
 
 def inner_of(step: Step) -> ChunkStep:
-    assert (inner := chunk_step_in(step))
+    inner = chunk_step_in(step)
+    assert inner
     return inner
 
 
@@ -29,7 +30,8 @@ def swap_groups(job: Job) -> list[list[Step]]:
         elif (inner := chunk_step_in(step)) and inner.output.redo == Redo.IMPOSSIBLE:
             raise _refusal(
                 job,
-                f"what the step {step.name!r} has written cannot be taken back; give tables and files steps of "
+                f"what the step {step.name!r} has written cannot be taken back; "
+                "give tables and files steps of "
                 "their own, and mark a function or a statement that doubles nothing with repeatable=True",
             )
         elif inner and not inner.input.can_start_over:
@@ -52,7 +54,7 @@ def _groups_in(job: Job, flow: Flow) -> list[list[Step]]:
         raise _refusal(job, f"{flow.name!r} has a StopAndRestart, and a reload always begins at the start")
     ways_in = Counter([flow.start, *(number for place in flow.places for number in place.successors)])
     group_before: dict[int, list[Step]] = {}
-    groups = []
+    groups: list[list[Step]] = []
     for number, place in enumerate(flow.places):
         if isinstance(step := place.node, Step) and is_swapped(step):
             group = group_before.get(number, [])

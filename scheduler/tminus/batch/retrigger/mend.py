@@ -40,7 +40,9 @@ def apply(job: JobContext, texts: Mapping[Place, str]) -> Mended:
         for checkpoint, rows in _open_rejects(job, set(texts)):
             load = reopen(inner_of(job.definition.step(checkpoint.base_name)), job, checkpoint)
             if load.writer.outputs:
-                raise UsageError("a file that is whole takes no more rows; correct the input and use --reload")
+                raise UsageError(
+                    "a file that is whole takes no more rows; correct the input and use --reload"
+                )
             load.journal.claim()
             with load.database.connect_for_rows() as connection, connection.begin():
                 _apply(load, connection, [(row, texts[_place(row)]) for row in rows], mended)
@@ -93,7 +95,9 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
     mended.filtered += moved.filtered
 
 
-def _close(job: JobContext, connection: Connection, row: Any, state: RejectState, text: str | None = None) -> None:
+def _close(
+    job: JobContext, connection: Connection, row: Any, state: RejectState, text: str | None = None
+) -> None:
     rejects.close(connection, row.id, state, job.options.requested_by, job.options.reason or "", text)
 
 

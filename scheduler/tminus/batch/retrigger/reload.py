@@ -87,10 +87,14 @@ def _stage(step: ChunkStep, context: StepContext) -> Load:
 def _keep_or_discard_stage(load: Load) -> None:
     """An earlier attempt's chunks serve only if this attempt would stage the same."""
     journal = load.journal
-    definition = digest(*map(repr, (load.step.reader, load.shape, load.writer.targets, load.context.partition)))
+    definition = digest(
+        *map(repr, (load.step.reader, load.shape, load.writer.targets, load.context.partition))
+    )
     try:
         load.reader.verify(load.loaded_files())
-        usable = journal.current.definition == definition and journal.current.counts.rejected <= load.skip_limit
+        usable = (
+            journal.current.definition == definition and journal.current.counts.rejected <= load.skip_limit
+        )
     except ChangedInput:
         usable = False
     if not usable:

@@ -12,7 +12,9 @@ from tminus.store.journal import Journal, carried_by
 
 def editions(job: JobContext, database: Database | None = None) -> list[Checkpoint]:
     """The live and the staged ones, each from the database that has the truth."""
-    wanted = checkpoints.of_instance(job.name, job.parameters.key) & (tables.checkpoint.c.state != Edition.REPLACED)
+    wanted = checkpoints.of_instance(job.name, job.parameters.key) & (
+        tables.checkpoint.c.state != Edition.REPLACED
+    )
     found = (database or job.repository.db).read(lambda connection: checkpoints.find(connection, wanted))
     if database:
         return [checkpoint for checkpoint in found if checkpoint.database_name == database.name]
@@ -22,7 +24,9 @@ def editions(job: JobContext, database: Database | None = None) -> list[Checkpoi
 
 def journal_of(job: JobContext, checkpoint: Checkpoint) -> Journal:
     assert job.execution
-    return Journal(job.execution, checkpoint.step_name, None, job.repository.database(checkpoint.database_name))
+    return Journal(
+        job.execution, checkpoint.step_name, None, job.repository.database(checkpoint.database_name)
+    )
 
 
 def reopen(step: ChunkStep, job: JobContext, checkpoint: Checkpoint) -> Load:

@@ -18,7 +18,9 @@ def distinct(scoped: Sequence[Scoped]) -> list[Scoped]:
     return list({repr((table.target.name, table.target.scope)): table for table in scoped}.values())
 
 
-def clear_scopes(context: JobContext, database: Database, scoped: Sequence[Scoped], connection: Connection) -> int:
+def clear_scopes(
+    context: JobContext, database: Database, scoped: Sequence[Scoped], connection: Connection
+) -> int:
     """The last table first, as its rows may refer to an earlier one's. Returns how many rows went."""
     for table in distinct(scoped):
         refuse_unsafe_scope(context, database, table.target, connection)
@@ -42,7 +44,9 @@ def refuse_unsafe_scope(
     )
     for other in writers:
         is_mine = (other.job_name, other.job_key) == (context.name, context.parameters.key)
-        if not is_mine and any(name == target.name and _overlap(marks, target) for name, marks in other.scope):
+        if not is_mine and any(
+            name == target.name and _overlap(marks, target) for name, marks in other.scope
+        ):
             raise UsageError(
                 f"the rows of {context.instance_name} in {target.name} cannot be told from those of "
                 f"{instance_name(other.job_name, other.instance)}; give both writers a column that sets them "

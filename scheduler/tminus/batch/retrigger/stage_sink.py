@@ -28,8 +28,13 @@ class StageSink(Sink):
         checkpoint = self._load.journal.current
         if len(prepared.rows):
             # The raw text is wanted only for the few rows that the swap refuses, so we note where to find it.
-            place = json.dumps([self._load.chunk_size, checkpoint.position, prepared.typed_for is self._load.shape])
-            rows, buffer = to_batch(prepared.rows).replace_schema_metadata({"place": place}), pa.BufferOutputStream()
+            place = json.dumps(
+                [self._load.chunk_size, checkpoint.position, prepared.typed_for is self._load.shape]
+            )
+            rows, buffer = (
+                to_batch(prepared.rows).replace_schema_metadata({"place": place}),
+                pa.BufferOutputStream(),
+            )
             with pa.ipc.new_stream(buffer, rows.schema, options=_COMPRESSED) as stream:
                 stream.write_batch(rows)
             stage.put(connection, checkpoint, buffer.getvalue().to_pybytes())

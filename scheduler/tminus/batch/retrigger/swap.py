@@ -24,7 +24,12 @@ from tminus.store.journal import Journal
 
 class Swap:
     def __init__(
-        self, job: JobContext, database: Database, loads: list[Load], emptied: list[Journal], tables: Sequence[Scoped]
+        self,
+        job: JobContext,
+        database: Database,
+        loads: list[Load],
+        emptied: list[Journal],
+        tables: Sequence[Scoped],
     ) -> None:
         self._job, self._database, self._loads, self._tables = job, database, loads, tables
         self._journals = [*(load.journal for load in loads), *emptied]
@@ -57,7 +62,9 @@ class Swap:
         for load in self._loads:
             rejected[load.journal.current.base_name] += load.journal.current.counts.rejected
         for load in self._loads:
-            rejected[load.journal.current.base_name] += _write(connection, load, rejected[load.journal.current.base_name])
+            rejected[load.journal.current.base_name] += _write(
+                connection, load, rejected[load.journal.current.base_name]
+            )
         for journal in self._journals:
             journal.release_files(connection)
         for journal in self._journals:

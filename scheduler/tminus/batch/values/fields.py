@@ -113,7 +113,9 @@ class Shape:
     def loosened(self) -> "Shape":
         """For a processor, which may add, mend or drop any column before the writer sees it."""
         fields = {
-            field.input_name: Field(field.input_name, field.kind, optional=True, precision=field.precision, scale=field.scale)
+            field.input_name: Field(
+                field.input_name, field.kind, optional=True, precision=field.precision, scale=field.scale
+            )
             for field in self.fields
             if not field.unusable
         }

@@ -20,7 +20,13 @@ from tminus.core.logs import log
 Problems = dict[int, tuple[str | None, str]]
 
 _SPELLING = Spelling()
-_NATIVE = {Kind.INTEGER: int, Kind.DECIMAL: Decimal, Kind.BOOLEAN: bool, Kind.DATE: date, Kind.TIMESTAMP: datetime}
+_NATIVE = {
+    Kind.INTEGER: int,
+    Kind.DECIMAL: Decimal,
+    Kind.BOOLEAN: bool,
+    Kind.DATE: date,
+    Kind.TIMESTAMP: datetime,
+}
 
 
 class Fitter:
@@ -46,7 +52,9 @@ class Fitter:
             if field.fixed is None:
                 columns[field.name] = values
         if not columns:
-            raise UsageError(f"the items have {', '.join(names)}, but {self._shape.target} takes none of them")
+            raise UsageError(
+                f"the items have {', '.join(names)}, but {self._shape.target} takes none of them"
+            )
         return pa.record_batch(columns), problems
 
     def _match_names(self, names: tuple[str, ...]) -> dict[str, int]:

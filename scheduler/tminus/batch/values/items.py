@@ -60,7 +60,11 @@ def _python_values(field: pa.Field, column: pa.Array) -> list[Any]:
     if parse is None:
         return list(column.to_pylist())
     texts = as_full_texts(column).to_pylist()
-    return [None if text is None else parse(text) for text in texts] if column.null_count else list(map(parse, texts))
+    return (
+        [None if text is None else parse(text) for text in texts]
+        if column.null_count
+        else list(map(parse, texts))
+    )
 
 
 def to_columns(rows: Rows, nameless: bool = False) -> Columns:
@@ -90,7 +94,9 @@ def as_dict(item: Any, nameless: bool = False) -> Mapping[str, Any]:
         raise UsageError(
             f"an item must be a dict, a dataclass, a named tuple or a pydantic model here, found {item!r:.80}"
         )
-    return {str(place): value for place, value in enumerate(item if isinstance(item, list | tuple) else [item])}
+    return {
+        str(place): value for place, value in enumerate(item if isinstance(item, list | tuple) else [item])
+    }
 
 
 def _attributes(item: Any) -> Sequence[str] | None:

@@ -27,7 +27,9 @@ def match(names: Sequence[str], shape: Shape) -> tuple[dict[str, int], tuple[str
                 raise UsageError(field.unusable)
             columns[field.name] = places[name]
     ignored, taken = {"", *map(normalise, shape.ignored)}, set(columns.values())
-    unused = [name for place, name in enumerate(names) if place not in taken and normalise(name) not in ignored]
+    unused = [
+        name for place, name in enumerate(names) if place not in taken and normalise(name) not in ignored
+    ]
     for name in unused:
         if normalise(name) in map(normalise, shape.generated):
             raise Mismatch(
@@ -54,8 +56,11 @@ def _missing_message(missing: list[Field], unused: list[str], shape: Shape) -> s
     if not shape.is_table:
         return problem
     nearest = _nearest(field, unused, 0.5) or "NAME"
-    leave_out = f', or to leave it out with ignore=["{field.name}"]' if field.optional or field.nullable else ""
-    return f'{problem}, or tell the writer what fills it, as in columns={{"{field.name}": "{nearest}"}}{leave_out}'
+    leave_out = (
+        f', or to leave it out with ignore=["{field.name}"]' if field.optional or field.nullable else ""
+    )
+    example = f'columns={{"{field.name}": "{nearest}"}}'
+    return f"{problem}, or tell the writer what fills it, as in {example}{leave_out}"
 
 
 def _nearest(field: Field, unused: list[str], cutoff: float) -> str | None:

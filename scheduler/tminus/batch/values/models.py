@@ -52,7 +52,9 @@ def shape_of(model: Any) -> Shape:
 
 def _field(name: str, annotation: Any, is_required: bool) -> Field:
     is_union = typing.get_origin(annotation) in (typing.Union, UnionType)
-    kinds = [kind for kind in (typing.get_args(annotation) if is_union else [annotation]) if kind is not NoneType]
+    kinds = [
+        kind for kind in (typing.get_args(annotation) if is_union else [annotation]) if kind is not NoneType
+    ]
     field = field_for(name, kinds[0], optional=not is_required) if len(kinds) == 1 else None
     return field or Field(name, Kind.TEXT, optional=not is_required)
 
@@ -66,7 +68,9 @@ def maker(model: Any) -> Callable[[Any], Any]:
             return item
         values: Mapping[str, Any] = item if type(item) is dict else as_dict(item)
         try:
-            return msgspec.convert(values, model, strict=False) if is_dataclass else model.model_validate(values)
+            return (
+                msgspec.convert(values, model, strict=False) if is_dataclass else model.model_validate(values)
+            )
         except (msgspec.ValidationError, ValueError) as error:
             raise BadItem(f"is no {model.__name__}: {_problems(error)}") from None
 

@@ -75,7 +75,9 @@ def as_text(value: Any) -> str | None:
         return base64.b64encode(value).decode()
     if isinstance(value, Mapping | list | tuple) or _as_dict(value) is not None:
         return as_json(value)
-    raise UsageError(f"a value of type {type(value).__name__} has no text form; turn it into text or a number")
+    raise UsageError(
+        f"a value of type {type(value).__name__} has no text form; turn it into text or a number"
+    )
 
 
 def as_json(value: Any) -> str:

@@ -50,7 +50,9 @@ class Layout(ABC):
         """Read what `Block.raw` gave, once a person has mended it."""
 
     def spelling(self, header: Header) -> Spelling:
-        return Spelling(self.decimal_mark, self.date_order, self.zone, dot_is_decimal=header.dialect.separator == ",")
+        return Spelling(
+            self.decimal_mark, self.date_order, self.zone, dot_is_decimal=header.dialect.separator == ","
+        )
 
     def convert(self, values: Any, field: Field, spelling: Spelling) -> tuple[pa.Array, dict[int, str]]:
         return convert(values, field, spelling)
@@ -113,10 +115,15 @@ class TextLayout(Layout):
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
         start = len(head) - len(text := head.removeprefix(codecs.BOM_UTF8))
-        newline, most = b"\r" if b"\r" in head and b"\n" not in head else b"\n", self.skip_lines + MOST_LINES_ABOVE + 2
+        newline, most = (
+            b"\r" if b"\r" in head and b"\n" not in head else b"\n",
+            self.skip_lines + MOST_LINES_ABOVE + 2,
+        )
         pieces = text.split(newline, most)
         whole = pieces if len(head) < _HEAD_BYTES and len(pieces) <= most else pieces[:-1]
         if len(whole) < self.skip_lines:
             raise BadFile(path.name, f"lacks the {self.skip_lines} lines that the layout passes over")
         starts = list(accumulate((len(raw) + 1 for raw in whole), initial=start))
-        return Head(list(map(self.to_utf8, whole[self.skip_lines :])), starts[self.skip_lines :], newline.decode())
+        return Head(
+            list(map(self.to_utf8, whole[self.skip_lines :])), starts[self.skip_lines :], newline.decode()
+        )

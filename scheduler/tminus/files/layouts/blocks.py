@@ -29,7 +29,9 @@ class Header:
     typed: tuple[tuple[int, str, pa.DataType], ...] = ()  # place, pattern and type of what Arrow may convert
 
 
-def place_names(file: str, names: Sequence[str], shape: Shape, line: int | None, subject: str) -> tuple[dict[str, int], tuple[str, ...]]:
+def place_names(
+    file: str, names: Sequence[str], shape: Shape, line: int | None, subject: str
+) -> tuple[dict[str, int], tuple[str, ...]]:
     """A header's `columns` and `unused`."""
     if len(names) > _MOST_COLUMNS:
         raise BadFile(file, f"has more than the {_MOST_COLUMNS} columns that tminus reads", line)
@@ -94,7 +96,9 @@ def read_blocks(
                 raw = raw.replace(newline, b"\n")
             block = parse(raw, line, is_last) if raw else None
             if block is None or not block.line_count:
-                raise BadFile(path.name, f"has a line of over {LONGEST_RECORD >> 20} MiB; is it a text file?", line)
+                raise BadFile(
+                    path.name, f"has a line of over {LONGEST_RECORD >> 20} MiB; is it a text file?", line
+                )
             block.offset, block.done = offset, offset / size
             yield block
             left_over = block.lines_left_over

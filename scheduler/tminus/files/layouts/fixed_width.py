@@ -32,7 +32,11 @@ class FixedWidth(TextLayout):
     def __post_init__(self) -> None:
         super().__post_init__()
         widths = list(self.columns.values()) if isinstance(self.columns, Mapping) else []
-        if not widths or not all(isinstance(width, int) and width > 0 for width in widths) or sum(widths) > LONGEST_RECORD:
+        if (
+            not widths
+            or not all(isinstance(width, int) and width > 0 for width in widths)
+            or sum(widths) > LONGEST_RECORD
+        ):
             raise UsageError('FixedWidth takes names and widths, as in FixedWidth({"id": 8, "amount": 12})')
         if self.unit not in ("bytes", "characters"):
             raise UsageError('the unit of widths must be "bytes" or "characters"')
@@ -54,7 +58,9 @@ class FixedWidth(TextLayout):
             block.lines = range(first_line, first_line + len(lines))
         else:
             last = len(self.columns) - 1
-            ends_in_text = all(f.kind == Kind.TEXT for f in shape.fields if header.columns.get(f.name) == last)
+            ends_in_text = all(
+                f.kind == Kind.TEXT for f in shape.fields if header.columns.get(f.name) == last
+            )
             rows = self._cut_each(block, lines, ends_in_text)
             columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(last + 1)]
         trimmed = (pc.utf8_trim(column, " ") for column in columns)
@@ -64,7 +70,12 @@ class FixedWidth(TextLayout):
 
     def _cut_at_once(self, raw: bytes, lines: list[bytes]) -> list[pa.Array] | None:
         is_bytewise = raw.isascii() or (self.unit, self.codec) == ("bytes", "utf-8")
-        if not is_bytewise or set(map(len, lines)) != {self._spans[-1][1]} or b"\0" in raw or not all(map(bytes.strip, lines)):
+        if (
+            not is_bytewise
+            or set(map(len, lines)) != {self._spans[-1][1]}
+            or b"\0" in raw
+            or not all(map(bytes.strip, lines))
+        ):
             return None
         whole = pa.array(lines, pa.binary())
         try:
@@ -81,17 +92,22 @@ class FixedWidth(TextLayout):
                 rows.append(self._values(line, ends_in_text))
                 numbers.append(number)
             except UnicodeDecodeError:
-                block.faults[number] = f"is not {self.encoding} text, or a column ends within a character; check the layout"
+                block.faults[number] = (
+                    f"is not {self.encoding} text, or a column ends within a character; check the layout"
+                )
             except ValueError as fault:
                 block.faults[number] = str(fault)
         block.lines = numbers
         return rows
 
     def _values(self, line: bytes, ends_in_text: bool) -> list[str]:
-        (last_start, width), record = self._spans[-1], line if self.unit == "bytes" else line.decode(self.codec)
+        (last_start, width), record = (
+            self._spans[-1],
+            line if self.unit == "bytes" else line.decode(self.codec),
+        )
         pieces = [record[start:end] for start, end in self._spans]
         values = [piece.decode(self.codec) if isinstance(piece, bytes) else piece for piece in pieces]
-        # An editor may drop the spaces at the end of a line, but a number that is cut would still read as one.
+        # An editor may drop the spaces at a line's end, but a number that is cut would still read as one.
         is_trimmed = len(record) >= last_start and ends_in_text and not _LIKE_A_NUMBER.fullmatch(values[-1])
         if record[width:].strip() or (len(record) < width and not is_trimmed):
             raise ValueError(f"is {len(record)} {self.unit} long, but the layout has {width}")

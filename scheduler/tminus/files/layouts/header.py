@@ -18,7 +18,9 @@ Found = tuple[int, Dialect, list[str]]  # the header's place among the lines, an
 def find_header(file: str, lines: list[bytes], separators: str, shape: Shape, advice: str) -> Found:
     dialects = [Dialect(separator, 1, padded=separator != " ") for separator in separators]
     candidates = lines[: MOST_LINES_ABOVE + 1]
-    found = _by_names(candidates, dialects, shape) or (_by_width(candidates, dialects) if shape.takes_all else None)
+    found = _by_names(candidates, dialects, shape) or (
+        _by_width(candidates, dialects) if shape.takes_all else None
+    )
     if found is None:
         names = ", ".join(field.input_name for field in shape.fields if field.fixed is None)
         first = next((line for line in lines if line.strip()), b"")[:80].decode(errors="replace")
@@ -54,7 +56,11 @@ def _by_names(lines: list[bytes], dialects: list[Dialect], shape: Shape) -> Foun
         for dialect in dialects:
             cells = _cells(dialect, line)
             found = wanted.intersection(map(normalise, cells))
-            if found and (len(found), len(cells)) > most and (best is None or len(found) > most[0] or index == best[0]):
+            if (
+                found
+                and (len(found), len(cells)) > most
+                and (best is None or len(found) > most[0] or index == best[0])
+            ):
                 best, most = (index, Dialect(dialect.separator, len(cells)), cells), (len(found), len(cells))
         if best and needed <= set(map(normalise, best[2])):
             break

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,7 +16,6 @@ from tminus.batch.values.fields import Field, Kind, Shape, normalise
 from tminus.batch.values.fit import fit_column
 from tminus.batch.values.items import Rows, to_items
 from tminus.batch.values.spellings import Spelling
-from tminus.batch.values.texts import as_json
 from tminus.core.errors import BadFile, UsageError
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.blocks import Block, Header, place_names
@@ -53,14 +51,24 @@ class JsonLines(TextLayout):
         head = self.head(path)
         objects = list(_readable(head.lines))
         if not objects and (first := next(filter(bytes.strip, head.lines), None)):
-            problem = f"has no line that is one JSON object; it begins {first[:80].decode(errors='replace')!r}"
+            problem = (
+                f"has no line that is one JSON object; it begins {first[:80].decode(errors='replace')!r}"
+            )
             raise BadFile(path.name, problem)
         present, unused = dict[str, int](), tuple[str, ...]()
         if objects:
             names = list({_normalise(name): name for each in objects for name in each}.values())
-            lenient = tuple(replace(f, optional=f.optional or (f.nullable and not f.in_key)) for f in shape.fields)
-            present, unused = place_names(path.name, names, replace(shape, fields=lenient), None, "each of its first lines")
-        filled = [f.name for f in shape.fields if f.name in present or not (f.has_default or f.unusable or f.fixed is not None)]
+            lenient = tuple(
+                replace(f, optional=f.optional or (f.nullable and not f.in_key)) for f in shape.fields
+            )
+            present, unused = place_names(
+                path.name, names, replace(shape, fields=lenient), None, "each of its first lines"
+            )
+        filled = [
+            f.name
+            for f in shape.fields
+            if f.name in present or not (f.has_default or f.unusable or f.fixed is not None)
+        ]
         columns = {name: place for place, name in enumerate([*filled, *[_WHOLE] * shape.takes_all])}
         dialect = Dialect(",", len(columns), newline=head.newline)
         return Header(dialect, columns, b"", unused, head.starts[0], self.skip_lines + 1)
@@ -68,7 +76,9 @@ class JsonLines(TextLayout):
     def parse(self, raw: bytes, header: Header, shape: Shape, first_line: int, is_last: bool) -> Block:
         block = _Objects(self.to_utf8(raw), first_line)
         block.line_count, objects, lines = len(block.physical), [], []
-        fields = sorted((f for f in shape.fields if f.name in header.columns), key=lambda f: header.columns[f.name])
+        fields = sorted(
+            (f for f in shape.fields if f.name in header.columns), key=lambda f: header.columns[f.name]
+        )
         renamed = lru_cache(maxsize=256)(lambda keys: _renamed(keys, shape, header))
         for number, line in enumerate(block.physical, first_line):
             try:
@@ -80,9 +90,14 @@ class JsonLines(TextLayout):
                     block.faults[number] = f"is not one JSON object in {self.encoding}: {error}"
             except ValueError as fault:
                 block.faults[number] = str(fault)
-        block.lines, block.values = lines, [list(map(itemgetter(place), objects)) for place in range(len(fields))]
+        block.lines, block.values = (
+            lines,
+            [list(map(itemgetter(place), objects)) for place in range(len(fields))],
+        )
         if shape.takes_all:
-            block.values.append(pa.array([block.physical[number - first_line] for number in lines], pa.binary()))
+            block.values.append(
+                pa.array([block.physical[number - first_line] for number in lines], pa.binary())
+            )
         return block
 
     def convert(self, values: Any, field: Field, spelling: Spelling) -> tuple[pa.Array, dict[int, str]]:
@@ -95,7 +110,10 @@ class JsonLines(TextLayout):
             return rows
         known = {_normalise(field.input_name): field.name for field in shape.fields}
         return [
-            dict((name, typed[name]) if (name := known.get(_normalise(key), "")) in typed else (key, value) for key, value in _decode(typed[_WHOLE]).items())
+            dict(
+                (name, typed[name]) if (name := known.get(_normalise(key), "")) in typed else (key, value)
+                for key, value in _decode(typed[_WHOLE]).items()
+            )
             for typed in to_items(rows)
         ]
 

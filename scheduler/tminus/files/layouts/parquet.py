@@ -33,16 +33,26 @@ class Parquet(TabularLayout):
             schema = parquet.read_schema(path)
         columns, unused = place_names(path.name, schema.names, shape, None, "the file")
         for field in shape.fields:
-            if field.kind == Kind.DECIMAL and field.name in columns and pa.types.is_floating(schema.types[columns[field.name]]):
-                raise BadFile(path.name, f"holds {field.input_name} as floats, which are inexact; have it written as decimals")
+            if (
+                field.kind == Kind.DECIMAL
+                and field.name in columns
+                and pa.types.is_floating(schema.types[columns[field.name]])
+            ):
+                raise BadFile(
+                    path.name,
+                    f"holds {field.input_name} as floats, which are inexact; have it written as decimals",
+                )
         return Header(Dialect(",", len(schema)), columns, unused=unused, line=1)
 
     def blocks(self, path: Path, header: Header, shape: Shape, offset: int, line: int) -> Iterator[Block]:
         from pyarrow import parquet
 
-        with reading(path.name, "Parquet"), parquet.ParquetFile(
-            path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
-        ) as file:
+        with (
+            reading(path.name, "Parquet"),
+            parquet.ParquetFile(
+                path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            ) as file,
+        ):
             sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
             starts = list(accumulate(sizes, initial=0))
             for group, start in enumerate(starts[:-1]):
@@ -53,7 +63,15 @@ class Parquet(TabularLayout):
                         batch.validate(full=True)
                         lines = range(start + 1, start + 1 + batch.num_rows)
                         cells = partial(_cells, batch, lines[0])
-                        yield RowBlock(b"", lines[0], texts=batch, lines=lines, offset=start, done=start / starts[-1], cells=cells)
+                        yield RowBlock(
+                            b"",
+                            lines[0],
+                            texts=batch,
+                            lines=lines,
+                            offset=start,
+                            done=start / starts[-1],
+                            cells=cells,
+                        )
                     start += batch.num_rows
 
 

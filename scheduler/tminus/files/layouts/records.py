@@ -1,19 +1,16 @@
 """Reads delimited records. Every physical line ends up in a record, a fault, or is blank."""
 
 import codecs
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from tminus.core.errors import BadFile
-from tminus.files.layouts.dialect import Dialect
 from tminus.files.layouts.blocks import LONGEST_RECORD, Block, Header, is_utf8
+from tminus.files.layouts.dialect import Dialect
 
 _BAD_QUOTE = 'has a quote that is not closed, or text after its closing quote; write a quote in a value as ""'
 
@@ -139,7 +136,12 @@ def _judge(
         return [], 1, "has a stray carriage return" if len(line) < LONGEST_RECORD else "is too long"
     if len(values) != dialect.width:
         cure = "; put a value that holds the separator in quotes" if len(values) > dialect.width else ""
-        return [], span, f"has {len(values)} values, but the {'header' if header.text else 'layout'} has {dialect.width}{cure}"
+        return (
+            [],
+            span,
+            f"has {len(values)} values, but the {'header' if header.text else 'layout'} has "
+            f"{dialect.width}{cure}",
+        )
     if not is_utf8(text):
         return [], span, f"is not {encoding} text; set the layout's encoding"
     if b"\0" in text:
@@ -155,5 +157,3 @@ def _is_one_record(values: list[bytes], text: bytes, dialect: Dialect) -> bool:
     swallows = any(b"\n" in value and value.count(mark) >= enough for value in values)
     goes_on_like_a_row = any(line.count(mark) >= enough for line in text.split(b"\n")[1:-1])
     return len(values) == dialect.width and not (swallows and goes_on_like_a_row)
-
-

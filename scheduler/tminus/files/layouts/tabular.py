@@ -53,4 +53,6 @@ def reading(file: str, kind: str) -> Iterator[None]:
     except (TminusError, MemoryError):
         raise
     except Exception as error:
-        raise BadFile(file, f"cannot be read as {kind} ({str(error)[:200]}); have it sent again in that format") from None
+        raise BadFile(
+            file, f"cannot be read as {kind} ({str(error)[:200]}); have it sent again in that format"
+        ) from None

@@ -27,7 +27,9 @@ _MOST_ROWS = 1 << 20  # Excel's own limit
 _LARGEST_SHEET, _LARGEST_OTHER_PART = 4 << 30, 256 << 20  # unpacked
 _DIGITS = 15  # that a spreadsheet keeps of a number
 _NOISE = 1e-7
-_UNCOMPUTED = re.compile(rb"""<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>""")
+_UNCOMPUTED = re.compile(
+    rb"""<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>"""
+)
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,17 @@ class Xlsx(TabularLayout):
             _refuse_huge_parts(path)
         with self._open(path) as sheet:
             _refuse_uncomputed_formulas(path.name, sheet)
-            top = [[self._text(cell) for cell in row] for row in islice(sheet.iter_rows(), MOST_LINES_ABOVE + 2)]
+            top = [
+                [self._text(cell) for cell in row] for row in islice(sheet.iter_rows(), MOST_LINES_ABOVE + 2)
+            ]
         width = max(map(len, top), default=0)
-        rows = ([" ".join((text or "").split()) for text in (*row, *[None] * (width - len(row)))] for row in top)
+        rows = (
+            [" ".join((text or "").split()) for text in (*row, *[None] * (width - len(row)))] for row in top
+        )
         lines = [as_csv(row).encode() for row in rows]
-        index, _dialect, names = find_header(path.name, lines, ",", shape, "Check the sheet, and its first row")
+        index, _dialect, names = find_header(
+            path.name, lines, ",", shape, "Check the sheet, and its first row"
+        )
         while not names[-1]:
             names.pop()
         columns, unused = place_names(path.name, names, shape, index + 1, "the header")
@@ -66,7 +74,9 @@ class Xlsx(TabularLayout):
             values = [self._text(cell) for cell in cells]
             if not any(value and value.strip() for value in values):
                 continue
-            texts[line] = values if any(values[width:]) else [*values[:width], *[None] * (width - len(values))]
+            texts[line] = (
+                values if any(values[width:]) else [*values[:width], *[None] * (width - len(values))]
+            )
             if len(texts[line]) > width:
                 faults[line] = "has a value in a column that the header does not name"
             elif values[0] == first and as_csv(texts[line]).encode() == header.text:
@@ -77,7 +87,9 @@ class Xlsx(TabularLayout):
         lines = [line for line in texts if line not in faults]
         columns = [pa.array([texts[line][place] for line in lines], pa.string()) for place in range(width)]
         batch, start = pa.record_batch(columns, [""] * width), rows[0][0]
-        return RowBlock(b"", start, texts=batch, lines=lines, faults=faults, offset=start - 1, cells=texts.__getitem__)
+        return RowBlock(
+            b"", start, texts=batch, lines=lines, faults=faults, offset=start - 1, cells=texts.__getitem__
+        )
 
     def _text(self, cell: Any) -> str | None:
         value = cell.value
@@ -98,7 +110,9 @@ class Xlsx(TabularLayout):
     def _open(self, path: Path) -> Iterator[Any]:
         import openpyxl  # slow to import
 
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and the like, which we do not read
+        warnings.filterwarnings(
+            "ignore", module="openpyxl"
+        )  # about styles and the like, which we do not read
         with (
             reading(path.name, "xlsx"),
             path.open("rb") as file,
@@ -133,8 +147,12 @@ def _fault_of(cell: Any) -> str | None:
 def _refuse_huge_parts(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         for part in archive.infolist():
-            if part.file_size > (most := _LARGEST_SHEET if "/worksheets/" in part.filename else _LARGEST_OTHER_PART):
-                raise BadFile(path.name, f"has a part that unpacks to over {most >> 20} MiB; have it sent as CSV")
+            if part.file_size > (
+                most := _LARGEST_SHEET if "/worksheets/" in part.filename else _LARGEST_OTHER_PART
+            ):
+                raise BadFile(
+                    path.name, f"has a part that unpacks to over {most >> 20} MiB; have it sent as CSV"
+                )
 
 
 def _refuse_uncomputed_formulas(file: str, sheet: Any) -> None:

@@ -1,6 +1,5 @@
 """Turns rows into the bytes of each layout."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from decimal import Decimal
@@ -48,12 +47,18 @@ class Encoder(ABC):
             return list(given.values())
         if not self._is_choice:
             for name in given.keys() - set(self.names):
-                raise UsageError(f"an item has {name}, which the first ones lack; name the file's columns with columns=[...]")
+                raise UsageError(
+                    f"an item has {name}, which the first ones lack; "
+                    "name the file's columns with columns=[...]"
+                )
             return [given.get(name, [None] * len(rows)) for name in self.names]
         spelled = {normalise(name): values for name, values in given.items()}
         for name in (name for name in self.names if normalise(name) not in ("", *spelled)):
             raise UsageError(f"the items lack {name}, which the file needs; {suggest(name, given)}")
-        return [given[name] if name in given else spelled.get(normalise(name), [None] * len(rows)) for name in self.names]
+        return [
+            given[name] if name in given else spelled.get(normalise(name), [None] * len(rows))
+            for name in self.names
+        ]
 
 
 class _LineEncoder(Encoder):
@@ -69,17 +74,25 @@ class _LineEncoder(Encoder):
             self.names = self.names or ([] if isinstance(rows, list) else rows.schema.names)
             return b"", {}
         columns, cells, problems = self._columns(rows), [], Problems()
-        decimals = set() if isinstance(rows, list) else {normalise(f.name) for f in rows.schema if (f.metadata or {}).get(KIND) == b"DECIMAL"}
+        decimals = (
+            set()
+            if isinstance(rows, list)
+            else {normalise(f.name) for f in rows.schema if (f.metadata or {}).get(KIND) == b"DECIMAL"}
+        )
         for name, values in zip(self.names, columns, strict=True):
             kinds = types_in(values) if isinstance(values, list) else set()
             texts, unfit = texts_of(values, kinds)
             problems |= {row: (name, reason) for row, reason in (unfit | self._unwritable(texts)).items()}
-            is_number = normalise(name) in decimals or (kinds <= _NUMBERS if isinstance(values, list) else _is_numeric(values.type))
+            is_number = normalise(name) in decimals or (
+                kinds <= _NUMBERS if isinstance(values, list) else _is_numeric(values.type)
+            )
             if is_number and self._layout.decimal_mark == ",":
                 texts = pc.replace_substring(texts, ".", ",")
             cells.append(self._cell(name, texts, is_number, problems))
         cells[-1] = pc.binary_join_element_wise(cells[-1], self._line_end, _NOTHING, null_handling="replace")
-        lines = pc.binary_join_element_wise(*cells, pa.scalar(separator, pa.string()), null_handling="replace")
+        lines = pc.binary_join_element_wise(
+            *cells, pa.scalar(separator, pa.string()), null_handling="replace"
+        )
         data = bytes_of(without(pa.record_batch([lines], [""]), problems)[0].column(0) if problems else lines)
         return (data if self._layout.codec == "utf-8" else data.decode().encode(self._layout.codec)), problems
 
@@ -94,7 +107,11 @@ class _LineEncoder(Encoder):
 class DelimitedEncoder(_LineEncoder):
     def __init__(self, layout: Delimited, names: Sequence[str], line_end: str, guard_formulas: bool) -> None:
         super().__init__(layout, names or layout.columns, line_end)
-        self._separator, self._has_title, self._guards = layout.separator or ",", not layout.columns, guard_formulas
+        self._separator, self._has_title, self._guards = (
+            layout.separator or ",",
+            not layout.columns,
+            guard_formulas,
+        )
 
     def encode(self, rows: Rows) -> tuple[bytes, Problems]:
         return self._lines(rows, self._separator)
@@ -111,9 +128,13 @@ class DelimitedEncoder(_LineEncoder):
             texts = texts.fill_null(_NOTHING)
         elif not may_hold(texts, b'"\r\n' + self._separator.encode()):
             return texts
-        needs_quotes = pc.match_substring_regex(texts, rf'["\r\n\x{ord(self._separator):02x}]' + "|^$" * (len(self.names) == 1))
+        needs_quotes = pc.match_substring_regex(
+            texts, rf'["\r\n\x{ord(self._separator):02x}]' + "|^$" * (len(self.names) == 1)
+        )
         quoted = pc.replace_substring(texts.filter(needs_quotes), '"', '""')
-        return pc.replace_with_mask(texts, needs_quotes, pc.binary_join_element_wise(_QUOTE, quoted, _QUOTE, _NOTHING))
+        return pc.replace_with_mask(
+            texts, needs_quotes, pc.binary_join_element_wise(_QUOTE, quoted, _QUOTE, _NOTHING)
+        )
 
 
 class FixedWidthEncoder(_LineEncoder):
@@ -130,7 +151,10 @@ class FixedWidthEncoder(_LineEncoder):
         texts, width = texts.fill_null(_NOTHING), self._widths[name]
         room = pc.subtract(pa.scalar(width, pa.int32()), self._lengths(texts))
         for row in pc.indices_nonzero(pc.less(room, pa.scalar(0, pa.int32()))).to_pylist():
-            problems[row] = name, f"is longer than the column's {width} {self._unit}, found {texts[row].as_py()[:60]!r}"
+            problems[row] = (
+                name,
+                f"is longer than the column's {width} {self._unit}, found {texts[row].as_py()[:60]!r}",
+            )
         if may_hold(texts, b"\r\n"):
             rows = pc.indices_nonzero(pc.match_substring_regex(texts, r"[\r\n]")).to_pylist()
             problems |= dict.fromkeys(rows, (name, "holds a line break"))
@@ -142,18 +166,29 @@ class FixedWidthEncoder(_LineEncoder):
             return pc.utf8_length(texts)
         if self._layout.codec == "utf-8" or bytes_of(texts).isascii():
             return pc.binary_length(texts)
-        return pa.array([len(text.encode(self._layout.codec, "replace")) for text in texts.to_pylist()], pa.int32())
+        return pa.array(
+            [len(text.encode(self._layout.codec, "replace")) for text in texts.to_pylist()], pa.int32()
+        )
 
 
 class JsonLinesEncoder(Encoder):
     """A decimal becomes a string, which no reader takes for a float."""
 
-    _json = msgspec.json.Encoder(enc_hook=lambda value: as_dict(value) if hasattr(value, "model_dump") else as_text(value))
+    _json = msgspec.json.Encoder(
+        enc_hook=lambda value: as_dict(value) if hasattr(value, "model_dump") else as_text(value)
+    )
 
     def encode(self, rows: Rows) -> tuple[bytes, Problems]:
-        items = [item._asdict() if hasattr(item, "_asdict") else item for item in rows] if isinstance(rows, list) else to_items(rows)
+        items = (
+            [item._asdict() if hasattr(item, "_asdict") else item for item in rows]
+            if isinstance(rows, list)
+            else to_items(rows)
+        )
         if self._is_choice and items:
-            items = [dict(zip(self.names, values, strict=True)) for values in zip(*self._columns(items), strict=True)]
+            items = [
+                dict(zip(self.names, values, strict=True))
+                for values in zip(*self._columns(items), strict=True)
+            ]
         try:
             return self._json.encode_lines(items), {}
         except UnicodeEncodeError:
@@ -172,7 +207,9 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 def _may_begin_a_formula(texts: pa.Array) -> bool:
     """Looking at first bytes alone is far quicker than the pattern."""
-    return may_hold(texts, b"=@+-") and may_hold(pc.binary_slice(texts.view(pa.binary()), 0, 1), b"=@+- \t\r\n\f")
+    return may_hold(texts, b"=@+-") and may_hold(
+        pc.binary_slice(texts.view(pa.binary()), 0, 1), b"=@+- \t\r\n\f"
+    )
 
 
 def _can_encode(text: str, codec: str) -> bool:

@@ -12,12 +12,12 @@ from tminus.batch.chunks import ChangedInput, Chunk, OpenWriter, Outcome, Output
 from tminus.batch.context import StepContext
 from tminus.batch.listeners import taking_any
 from tminus.batch.values.fields import ANYTHING
-from tminus.files.layouts.delimited import Delimited
-from tminus.files.layouts.fixed_width import FixedWidth
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
 from tminus.files.layouts.base import TextLayout
+from tminus.files.layouts.delimited import Delimited
+from tminus.files.layouts.fixed_width import FixedWidth
 from tminus.files.output.encoders import Encoder
 from tminus.files.output.parquet import ParquetEncoder, write_parquet
 from tminus.files.output.parts import Parts, sync
@@ -61,13 +61,17 @@ class OpenFile(OpenWriter):
                 "to begin again, add --reload --reason TEXT"
             )
         self._pending = b""
-        self._state = dict(state or {"path": str(self._path), "stage": _GROWING, "size": 0, "is_titled": False})
+        self._state = dict(
+            state or {"path": str(self._path), "stage": _GROWING, "size": 0, "is_titled": False}
+        )
         self._encoder.names = self._encoder.names or self._state.get("names", [])
         if not self.is_finished:
             self._part = self._parts.begin(self._state.get("part"), self._state["size"])
             self._state["part"] = Path(self._part.name).name
             if not state and isinstance(layout := self._writer.layout, TextLayout):
-                self._part.write("".encode(layout.encoding) + self._lines(self._writer.header))  # a byte order mark
+                self._part.write(
+                    "".encode(layout.encoding) + self._lines(self._writer.header)
+                )  # a byte order mark
 
     def flush(self) -> Json:
         if self._part:
@@ -98,7 +102,9 @@ class OpenFile(OpenWriter):
         self._parts.remove_all_but(None)
         if upload := self._writer.upload:
             if self._state["stage"] == _WHOLE:
-                reach(_SENT, moves=upload.send(self._step, self._path, self._remote, f".tminus-{self._family}"))
+                reach(
+                    _SENT, moves=upload.send(self._step, self._path, self._remote, f".tminus-{self._family}")
+                )
             if self._state["stage"] == _SENT:
                 upload.reveal(self._step, self._state["moves"])
                 reach(_DELIVERED)
@@ -126,5 +132,7 @@ class OpenFile(OpenWriter):
             return b""
         listed = list(lines) if isinstance(lines, Iterable) and not isinstance(lines, str) else [lines]
         if not all(isinstance(line, str) for line in listed):
-            raise UsageError(f"a header or a footer is a line of text, or a list of them, found {lines!r:.80}")
+            raise UsageError(
+                f"a header or a footer is a line of text, or a list of them, found {lines!r:.80}"
+            )
         return "".join(line.rstrip("\r\n") + self._writer.line_end for line in listed).encode(layout.codec)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from tminus.batch.chunks import Problems
-from tminus.batch.values.items import Rows, to_batch, to_items
 from tminus.batch.values.fields import KIND
+from tminus.batch.values.items import Rows, to_batch, to_items
 from tminus.core.errors import UsageError
 from tminus.files.output.encoders import Encoder
 
@@ -21,7 +21,9 @@ class ParquetEncoder(Encoder):
             return b"", {}
         batch = to_batch(rows)
         for place, field in enumerate(batch.schema):
-            if (field.metadata or {}).get(KIND) == b"DECIMAL":  # it has no stated size, so its values give one
+            if (field.metadata or {}).get(
+                KIND
+            ) == b"DECIMAL":  # it has no stated size, so its values give one
                 values = [item[field.name] for item in to_items(batch.select([place]))]
                 batch = batch.set_column(place, field.name, pa.array(values))
         if self._is_choice and batch.num_columns:

@@ -19,7 +19,9 @@ class Parts:
 
     def begin(self, earlier: str | None, size: int) -> BinaryIO:
         """A new part, with the committed bytes of an earlier one."""
-        if earlier and not ((self.folder / earlier).is_file() and (self.folder / earlier).stat().st_size >= size):
+        if earlier and not (
+            (self.folder / earlier).is_file() and (self.folder / earlier).stat().st_size >= size
+        ):
             raise ChangedInput(
                 f"the unfinished file {self.folder / earlier} is gone or cut; go on where it was written, "
                 "or begin again with --reload --reason TEXT"

@@ -31,14 +31,22 @@ class Upload:
     def paths(self, step: StepContext, name: str) -> list[PurePosixPath]:
         step.job.repository.settings.source(self.source)  # is the name wrong?
         values = ChainMap({"name": name}, dict(step.values))
-        return [fill_path(template, values, is_local=False) for template in (self.path, self.marker) if template]
+        return [
+            fill_path(template, values, is_local=False) for template in (self.path, self.marker) if template
+        ]
 
     def send(self, step: StepContext, file: Path, paths: list[PurePosixPath], hidden_name: str) -> Moves:
-        """Under hidden names. Once those are committed, each is revealed once, even if the bank takes it at once."""
-        moves = [(str(path.with_name(f"{hidden_name}-{number}.part")), str(path)) for number, path in enumerate(paths)]
+        """Under hidden names. Once those are committed, each is revealed only once, even after a crash."""
+        moves = [
+            (str(path.with_name(f"{hidden_name}-{number}.part")), str(path))
+            for number, path in enumerate(paths)
+        ]
         with self._open(step) as source:
             folder = "/".join(paths[0].parts[:-1])
-            if any(entry.name == paths[0].name for entry in source.list(folder)) and not step.job.options.reload:
+            if (
+                any(entry.name == paths[0].name for entry in source.list(folder))
+                and not step.job.options.reload
+            ):
                 raise TminusError(
                     f"{paths[0]} is already at {source.address}, and may not have been collected; "
                     "restart once it is gone, or give each instance's file a name of its own"

@@ -42,7 +42,9 @@ class FileWriter(Writer):
     def __post_init__(self) -> None:
         names_in(str(self.path))
         if isinstance(self.columns, str) or self.line_end not in ("\n", "\r\n"):
-            raise UsageError('FileWriter\'s columns are a list of names, and its line_end is "\\n" or "\\r\\n"')
+            raise UsageError(
+                'FileWriter\'s columns are a list of names, and its line_end is "\\n" or "\\r\\n"'
+            )
         if isinstance(self.layout, Parquet) and (self.header or self.footer):
             raise UsageError("a Parquet file has no header and no footer")
         if isinstance(self.layout, JsonLines) and self.layout.codec != "utf-8":

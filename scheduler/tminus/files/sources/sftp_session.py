@@ -129,7 +129,9 @@ class Session:
         handle, offset, writes = _string(opened.get_binary()), 0, deque[int]()
         while (piece := content.read(_SAFE_READ_BYTES)) or writes:
             if piece:
-                writes.append(self._request(sftp.CMD_WRITE, handle + struct.pack(">Q", offset) + _string(piece)))
+                writes.append(
+                    self._request(sftp.CMD_WRITE, handle + struct.pack(">Q", offset) + _string(piece))
+                )
                 offset += len(piece)
             if len(writes) >= _AHEAD_REQUESTS or not piece:
                 self._confirm(writes.popleft())

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import sqlalchemy as sa
 from pyarrow import csv
 from sqlalchemy import Connection
@@ -45,11 +44,16 @@ class Bulk(ABC):
         """Set the other columns of the rows that have these keys, in order. Returns how many it found."""
         table = sa.table(self.table.name, *map(sa.column, rows.schema.names), schema=self.table.schema)
         # Without a type, so that the database reads a text as the column's.
-        bound = {name: sa.bindparam(f"tminus_{n}", type_=sa.types.NullType()) for n, name in enumerate(rows.schema.names)}
+        bound = {
+            name: sa.bindparam(f"tminus_{n}", type_=sa.types.NullType())
+            for n, name in enumerate(rows.schema.names)
+        }
         statement = sa.update(table).where(*(table.c[name] == bound[name] for name in key))
         statement = statement.values({name: value for name, value in bound.items() if name not in key})
         names = [value.key for value in bound.values()]
-        return connection.execute(statement, pa.record_batch(list(map(self.bindable, rows.columns)), names).to_pylist()).rowcount
+        return connection.execute(
+            statement, pa.record_batch(list(map(self.bindable, rows.columns)), names).to_pylist()
+        ).rowcount
 
     def bindable(self, values: pa.Array) -> pa.Array:
         is_native = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)

@@ -54,7 +54,8 @@ class PostgresBulk(Bulk):
         # By one probe for each key, as in `find`. A partitioned table has each ctid once in each part.
         statement = (
             f"UPDATE {self.table_name} u SET {changes} FROM {given}, "
-            f"LATERAL (SELECT t.tableoid AS part, t.ctid AS place FROM {self.table_name} t WHERE {match} OFFSET 0) AS found "
+            f"LATERAL (SELECT t.tableoid AS part, t.ctid AS place FROM {self.table_name} t WHERE {match} "
+            "OFFSET 0) AS found "
             "WHERE u.ctid = found.place AND u.tableoid = found.part"
         )
         with psycopg.RawCursor(driver_of(connection)) as cursor:
@@ -83,7 +84,10 @@ class PostgresBulk(Bulk):
         """The SQL for rows that are bound as arrays, and for each column `name = value`."""
         arrays = ", ".join(f"${place}::text[]" for place in range(1, rows.num_columns + 1))
         aliases = ", ".join(f"k{place}" for place in range(rows.num_columns))
-        equals = {name: f"{self.name(name)} = given.k{place}::{self._types[name]}" for place, name in enumerate(rows.schema.names)}
+        equals = {
+            name: f"{self.name(name)} = given.k{place}::{self._types[name]}"
+            for place, name in enumerate(rows.schema.names)
+        }
         return f"unnest({arrays}) AS given({aliases})", equals
 
     def _arrays(self, rows: pa.RecordBatch) -> list[str]:

@@ -17,7 +17,9 @@ from tminus.core.errors import TminusError, UsageError
 from tminus.core.tagged import from_json, to_json
 from tminus.store.database import Database
 
-_ADVICE = "give the query an ORDER BY that leaves no ties, or read it in pages with key=; --reload starts again"
+_ADVICE = (
+    "give the query an ORDER BY that leaves no ties, or read it in pages with key=; --reload starts again"
+)
 
 
 class Cursor(ABC):
@@ -75,7 +77,9 @@ class Stream(Cursor):
     def _start(self, connection: Connection) -> None:
         if connection.dialect.name == "mysql":  # it would give up on a step that takes a minute for a chunk
             connection.exec_driver_sql("SET net_write_timeout = 86400")
-        self._result = Statement(self._sql).run(connection.execution_options(stream_results=True), self._values)
+        self._result = Statement(self._sql).run(
+            connection.execution_options(stream_results=True), self._values
+        )
         self._names = checked_names(list(self._result.keys()))
 
     def _fetch(self, count: int) -> Rows:
@@ -102,12 +106,16 @@ class Pages(Cursor):
             self._count, self._last = position["items"], from_json(position["after"])
         is_empty = " OR ".join(f"{name} IS NULL" for name in self._key)
         if self._query(f"SELECT 1 FROM ({self._sql}\n) tminus_rows WHERE {is_empty} LIMIT 1")[1]:
-            raise TminusError(f"a row has no {', '.join(self._key)}, so no page would hold it; read by another key")
+            raise TminusError(
+                f"a row has no {', '.join(self._key)}, so no page would hold it; read by another key"
+            )
 
     def take(self, count: int) -> Rows:
         key = ", ".join(self._key)
         # One row more, and ranked by the database, whose collation may take two keys for one.
-        page = f"SELECT * FROM ({self._sql}\n) tminus_rows {self._after_last()} ORDER BY {key} LIMIT {count + 1}"
+        page = (
+            f"SELECT * FROM ({self._sql}\n) tminus_rows {self._after_last()} ORDER BY {key} LIMIT {count + 1}"
+        )
         names, rows = self._query(
             f"SELECT tminus_page.*, {key}, DENSE_RANK() OVER (ORDER BY {key}) FROM ({page}) tminus_page "
             f"ORDER BY {', '.join(f'tminus_page.{name}' for name in self._key)}"
@@ -115,7 +123,10 @@ class Pages(Cursor):
         width = len(names) - len(self._key) - 1
         if rows and rows[-1][-1] != len(rows):
             twice = next(row for number, row in enumerate(rows, 1) if row[-1] != number)[width:-1]
-            raise TminusError(f"two rows have the {key} {', '.join(map(str, twice))}, so pages could lose one; read by a unique key")
+            raise TminusError(
+                f"two rows have the {key} {', '.join(map(str, twice))}, so pages could lose one; "
+                "read by a unique key"
+            )
         if rows := rows[:count]:
             self._count, self._last = self._count + len(rows), list(rows[-1][width:-1])
         return _as_items(checked_names(names[:width]), rows)
@@ -128,11 +139,16 @@ class Pages(Cursor):
         condition = ""
         for number, name in reversed(list(enumerate(self._key))):
             last = f":tminus_last_{number}"
-            condition = f"{name} >= {last} AND ({name} > {last} OR {condition})" if condition else f"{name} > {last}"
+            condition = (
+                f"{name} >= {last} AND ({name} > {last} OR {condition})" if condition else f"{name} > {last}"
+            )
         return f"WHERE {condition}" if self._last else ""
 
     def _query(self, sql: str) -> tuple[list[str], Sequence[Any]]:
-        values = {**self._values, **{f"tminus_last_{number}": value for number, value in enumerate(self._last)}}
+        values = {
+            **self._values,
+            **{f"tminus_last_{number}": value for number, value in enumerate(self._last)},
+        }
 
         def query(connection: Connection) -> tuple[list[str], Sequence[Any]]:
             result = Statement(sql).run(connection, values)

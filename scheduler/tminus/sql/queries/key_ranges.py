@@ -25,14 +25,23 @@ class ByKeyRange:
         database = step.job.repository.unchecked_database(self.database)
         quote = database.backend.engine.dialect.identifier_preparer.quote
         is_table, key = re.fullmatch(r"\S+", self.rows), quote(self.key)
-        rows = ".".join(map(quote, self.rows.split("."))) if is_table else f"({self.rows.strip().rstrip(';')}\n) tminus_rows"
+        rows = (
+            ".".join(map(quote, self.rows.split(".")))
+            if is_table
+            else f"({self.rows.strip().rstrip(';')}\n) tminus_rows"
+        )
         sql = f"SELECT MIN({key}), MAX({key}), COUNT(*) - COUNT({key}) FROM {rows}"
         [(low, high, without_key)] = query(database, sql, step.values)
         if without_key:
             raise TminusError(f"{without_key:,} rows have no {self.key}, so no partition would hold them")
         if low is None:
             return []
-        if not all(isinstance(end, int) or (isinstance(end, Decimal) and end.as_tuple().exponent == 0) for end in (low, high)):
+        if not all(
+            isinstance(end, int) or (isinstance(end, Decimal) and end.as_tuple().exponent == 0)
+            for end in (low, high)
+        ):
             raise UsageError(f"ByKeyRange needs a key of whole numbers, and {self.key} holds {low!r}")
-        cuts = sorted({int(low) + (int(high) + 1 - int(low)) * number // grid_size for number in range(grid_size + 1)})
+        cuts = sorted(
+            {int(low) + (int(high) + 1 - int(low)) * number // grid_size for number in range(grid_size + 1)}
+        )
         return [{"low": start, "high": end - 1} for start, end in pairwise(cuts)]

@@ -76,7 +76,9 @@ class CopyStream(Stream):
         try:
             table = csv.read_csv(
                 pa.BufferReader(b"\n" + data),  # Arrow would drop a byte order mark that begins a value
-                csv.ReadOptions(column_names=self._schema.names, skip_rows=1, use_threads=False, block_size=len(data) + 2),
+                csv.ReadOptions(
+                    column_names=self._schema.names, skip_rows=1, use_threads=False, block_size=len(data) + 2
+                ),
                 csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
                 csv.ConvertOptions(
                     column_types=self._schema,
@@ -88,7 +90,9 @@ class CopyStream(Stream):
                 ),
             )
         except pa.ArrowInvalid as error:
-            raise TminusError(f"the query gives a value that has no Python form ({error}); cast it to text") from None
+            raise TminusError(
+                f"the query gives a value that has no Python form ({error}); cast it to text"
+            ) from None
         return pa.record_batch([column.combine_chunks() for column in table.columns], self._schema)
 
     def _lines(self, count: int) -> list[memoryview]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
-from itertools import chain
 from typing import Any
 
 from tminus.batch.chunks import Chunk, OpenReader, Reader
@@ -49,7 +48,9 @@ class _OpenQuery(OpenReader):
             cursor.seek(position, size)
             mapping = Mapping(mapper, self._faults, step.name)
             while mapper:
-                chunk = mapping.chunk(lambda count: to_items(cursor.take(count)), size, cursor.count + 1, cursor.position)
+                chunk = mapping.chunk(
+                    lambda count: to_items(cursor.take(count)), size, cursor.count + 1, cursor.position
+                )
                 if chunk is None:
                     return
                 yield chunk
