@@ -11,6 +11,7 @@ from tests.support.databases import MariaDB, MySQL, Postgres
 from tests.support.office import Office
 from tests.support.server import MissingProgram
 from tests.support.sshd import Sshd
+from tminus import Launcher
 
 settings.register_profile(
     "quick",
@@ -96,6 +97,12 @@ def each_office(nursery, tmp_path, database_url):
     """On each kind of database in turn."""
     with closing(Office(nursery, tmp_path / "office", database_url)) as office:
         yield office
+
+
+@pytest.fixture
+def launcher(tmp_path):
+    with Launcher(tmp_path) as launcher:
+        yield launcher
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -53,6 +53,17 @@ def test_the_shipped_handler_loads_yesterday_from_sftp(each_office, sshd):
     assert office.query("SELECT max(COMMIT_COUNT) FROM BATCH_STEP_EXECUTION") == [(3,)]
 
 
+def test_jobs_to_run_at_start(office):
+    office.define("pay = Job('pay', ChunkStep('s', reader=[1, 2], writer=len), parameters=[])")
+    office.settings["TMINUS_RUN_AT_START"] = "pya"
+    office.tminus("serve", expect=2)
+    assert "did you mean 'pay'" in office.stderr
+    office.settings["TMINUS_RUN_AT_START"] = "pay"
+    service = office.start("serve")
+    assert wait_until(lambda: completed_day(office)) == [(None, 2)]
+    office.finish(service.send("SIGTERM"))
+
+
 def test_the_service_resumes_a_run_whose_process_died(office):
     office.define(GATED)
     office.define(EVERY_SECOND, "handlers/often.py")

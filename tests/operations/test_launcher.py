@@ -1,0 +1,94 @@
+"""Jobs from Python, with no service and no workspace."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.support.sql import query
+from tests.support.steps import DAY, job_of
+from tests.support.workspace import environment
+from tminus import ChunkStep, Counts, Job, Launcher, Refused, Tasklet, TminusError, UsageError
+
+
+def test_start_stop_restart_and_look(launcher):
+    written, entered, release = [], threading.Event(), threading.Event()
+
+    def write(items, step):
+        entered.set()
+        release.wait(60)
+        written.extend(items)
+        step.context["last"] = items[-1]
+
+    job = Job("numbers", ChunkStep("s", reader=range(6), writer=write, chunk_size=2))
+    started = launcher.start(job, {"date": DAY})
+    entered.wait(60)
+    assert [each.id for each in launcher.executions(running=True)] == [started.execution_id]
+    assert launcher.stop(started.execution_id).status == "STOPPING"
+    release.set()
+    with pytest.raises(TminusError, match="stopped by"):
+        started.result()
+    result = launcher.restart(started.execution_id)
+    assert (written, result.counts) == ([*range(6)], Counts(6, 6))
+    [instance] = launcher.instances("numbers")
+    history = [(each.status, each.steps[0].context) for each in launcher.executions(instance)]
+    assert history == [("COMPLETED", {"last": 5}), ("STOPPED", {"last": 1})]
+    assert (launcher.job_names(), str(instance.business_date)) == (["numbers"], DAY)
+
+
+def test_a_failure_is_raised_and_can_be_abandoned(launcher):
+    job = job_of(Tasklet("a", lambda: 1 / 0))
+    with pytest.raises(ZeroDivisionError):
+        launcher.run(job)
+    launcher.abandon(1)
+    with pytest.raises(Refused, match="abandoned"):
+        launcher.restart(1)
+
+
+def test_an_in_memory_repository_leaves_nothing(tmp_path):
+    with Launcher(tmp_path, database_url="sqlite://") as launcher:
+        launcher.run(job_of(Tasklet("a", lambda: None)))
+        assert launcher.instances()[0].state == "COMPLETED"
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_table_prefix_and_create_schema(tmp_path):
+    url = f"sqlite:///{tmp_path / 'own.db'}"
+    with (
+        Launcher(tmp_path, database_url=url, create_schema=False) as launcher,
+        pytest.raises(UsageError, match="tminus schema"),
+    ):
+        launcher.run(job_of(Tasklet("a", lambda: None)))
+    with Launcher(tmp_path, database_url=url, table_prefix="OWN_") as launcher:
+        launcher.run(job_of(Tasklet("a", lambda: None)))
+    assert query(url, "SELECT STEP_NAME FROM OWN_STEP_EXECUTION") == [("a",)]
+
+
+SCRIPT = """
+import os
+from tminus import *
+def note(step):
+    step.job.context[step.partition_name] = os.getpid()
+job = Job("j", PartitionedStep("p", Tasklet("t", note), by=lambda: [{}, {}]), parameters=[])
+%s
+    with Launcher(database_url="sqlite://") as launcher:
+        print(len({os.getpid(), *launcher.run(job).context.values()}))
+"""
+
+
+@pytest.mark.parametrize(("guard", "processes"), [('if __name__ == "__main__":', "3"), ("if True:", "1")])
+def test_a_scripts_partitions_have_processes_only_if_importing_it_is_safe(tmp_path, guard, processes):
+    (tmp_path / "script.py").write_text(SCRIPT % guard)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, env=environment(), capture_output=True, text=True
+    )
+    assert done.stdout.strip() == processes, done.stderr
+
+
+def test_the_command_line_restarts_what_python_launched(office):
+    office.define("pay = Job('pay', Tasklet('a', lambda: None))")
+    with Launcher(office.folder, database_url=office.url) as launcher:
+        launcher.run(Job("pay", Tasklet("a", lambda: 1 / 0)), {"date": DAY}, check=False)
+    assert "execution started" in office.tminus("logs", "1")
+    assert office.ask("restart")["status"] == "COMPLETED"
