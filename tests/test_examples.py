@@ -52,7 +52,7 @@ def test_skips(examples):
         ("warn", "COMPLETED"),
         ("report", "COMPLETED"),
     ]
-    assert '"total": "15.00"' in examples.stderr
+    assert examples.ask("show", name="skips", day=None)["context"] == {"total": "15.00", "skipped": 1}
 
 
 def test_partitioned(examples):

@@ -103,7 +103,8 @@ def test_key_ranges_cover_every_row(each_office):
     office.query("CREATE TABLE source (id INT)")
     office.query("INSERT INTO source VALUES (-5), (0), (1), (2), (99), (100)")
     office.define("""
-        reader = QueryReader("SELECT id, id AS amount FROM source WHERE id BETWEEN :low AND :high")
+        reader = QueryReader("SELECT id, id AS amount, NULL AS memo FROM source "
+                             "WHERE id BETWEEN :low AND :high")
         step = ChunkStep("copy", reader=reader, writer=TableWriter(table))
         pay = Job("pay", PartitionedStep("all", step, by=ByKeyRange("source", "id"), grid_size=2))
     """)

@@ -10,9 +10,9 @@ def late_position():
     record, publish = Journal.record, Journal.publish
     unsaved = []
 
-    def record_all_but_position(journal, connection, entry, *more):
+    def record_all_but_position(journal, connection, entry, *more, **options):
         unsaved[:] = [entry.position]
-        record(journal, connection, replace(entry, position=journal.current.position), *more)
+        record(journal, connection, replace(entry, position=journal.current.position), *more, **options)
 
     def save_position_and_publish(journal, *arguments, **options):
         if unsaved:

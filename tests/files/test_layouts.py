@@ -104,7 +104,7 @@ def items(layout, content, **options):
             Parquet(),
             as_parquet(
                 ID=["007", "NA", "中"],
-                amount=[Decimal("1.500"), Decimal("-0.3"), 12],
+                amount=[Decimal("1.500"), Decimal("-0.3"), Decimal(12)],
                 day=[date(2026, 1, 2), None, date(2026, 1, 3)],
             ),
         ),

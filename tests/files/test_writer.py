@@ -114,7 +114,7 @@ def test_killed_at_any_commit_the_partner_gets_the_file_and_its_marker_once(offi
     (partner := office.folder / "partner").mkdir()
     office.settings |= sshd.environment(partner, "partner")
     for number, (commit, side) in enumerate(itertools.product(range(6, 99), ("before", "after"))):
-        day, content = f"{2000 + number}-01-01", lines(number, 1000, 1001)
+        day, content = f"{1950 + number}-01-01", lines(number, 1000, 1001)
         office.deliver(content, day=day)
         collected = []
         for trap in ({"action": "SIGKILL", "commit": commit, "side": side}, None):

@@ -16,7 +16,8 @@ from tminus.testing import run_step
 
 SOURCE = [
     "CREATE TABLE source (a INT, b VARCHAR(9), memo VARCHAR(20))",
-    "INSERT INTO source VALUES (2, 'x', '50%'), (1, 'y', NULL), (1, 'x', 'a,\"b'), (3, 'x', 'NA'), (2, 'y', '007')",
+    "INSERT INTO source VALUES (2, 'x', '50%'), (1, 'y', NULL), (1, 'x', 'a,\"b')",
+    "INSERT INTO source VALUES (3, 'x', 'NA'), (2, 'y', '007')",
 ]
 EXPORTED = 'a,b,memo\n1,x,"a,""b"\n1,y,\n2,x,50%\n2,y,007\n3,x,NA\n'
 
@@ -60,7 +61,8 @@ def test_an_error_in_the_middle_of_a_result_fails_the_step(postgres):
 
 @pytest.mark.parametrize("more", ["", ", '{}'::jsonb AS other"])
 def test_both_ways_out_of_postgresql_give_the_same_values(postgres, more):
-    sql = """SELECT E'\\ufeff' AS mark, '' AS empty, NULL::text AS nothing, 0.10 AS free, 1.5::numeric(30, 9) AS sized,
+    sql = """SELECT E'\\ufeff' AS mark, '' AS empty, NULL::text AS nothing,
+        0.10 AS free, 1.5::numeric(30, 9) AS sized,
         true AS yes, '2026-01-02'::date AS day, '2026-01-02 08:00:00.5+08'::timestamptz AS moment"""
     read = []
     run_step(

@@ -133,6 +133,7 @@ class Sink(ABC):
     can_overlap = False  # may the next chunk be written before this one commits?
     calls_user_code = False  # it is then called in the step's own thread, one chunk at a time
     uses_database = True
+    begins_late = False  # its transaction begins with its first statement
 
     @abstractmethod
     def prepare(self, chunk: Chunk) -> Any:

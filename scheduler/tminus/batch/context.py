@@ -2,9 +2,10 @@
 
 import threading
 from collections import ChainMap
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from tminus.batch.code.statements import Statement, query
 from tminus.batch.listeners import Hooks
 from tminus.core.accounting import Counts, Json, Reject
 from tminus.core.changes import Changes, living_form, refill, stored_form
-from tminus.core.errors import Stopped
+from tminus.core.errors import Stopped, UsageError
 from tminus.core.parameters import BoundParameters
 from tminus.core.status import Status
 from tminus.store.executions import Execution, instance_name
@@ -158,7 +159,6 @@ class StepContext:
     exit_code: str = EXECUTING
     error: BaseException | None = None
     counts: Counts = field(default_factory=Counts)  # over the instance, as committed
-    connection: Connection = field(init=False, repr=False)  # while a transaction of the step is open
     id: int | None = None
     lap: int | None = None  # how often it has completed before; None for other work than a load
     rollbacks: int = 0
@@ -166,6 +166,28 @@ class StepContext:
 
     def __post_init__(self) -> None:
         self._job_context_at_start = stored_form(self.job.context)
+        self._lent: Callable[[], Connection] | None = None
+
+    @property
+    def connection(self) -> Connection:
+        """In the transaction that commits the step's checkpoint."""
+        if self._lent is None:
+            raise UsageError(
+                "only a tasklet, a writer and on_skip have a connection; to read, use step.job.query"
+            )
+        return self._lent()
+
+    @contextmanager
+    def lending(self, connection: Connection, savepoint: bool = False) -> Iterator[None]:
+        """The savepoint is made on first use: on SQLite it keeps every other writer out."""
+        with ExitStack() as stack:
+            self._lent = cache(
+                lambda: stack.enter_context(connection.begin_nested()).connection if savepoint else connection
+            )
+            try:
+                yield
+            finally:
+                self._lent = None
 
     @property
     def parameters(self) -> BoundParameters:
@@ -182,7 +204,7 @@ class StepContext:
         return self.job.values_with(self.partition, named, self.context)
 
     def execute(self, sql: str, /, **values: Any) -> CursorResult[Any]:
-        """In the step's transaction, so only where `connection` is there."""
+        """On `connection`. A :name that is not given here is one of `values`."""
         return Statement(sql).run(self.connection, {**self.values, **values})
 
     def snapshot(self) -> Json:

@@ -175,7 +175,7 @@ class ChunkLoop:
     ) -> None:
         step = self._step
         try:
-            if self._sink.uses_database:  # or it begins later, and SQLite stays free meanwhile
+            if not self._sink.begins_late:  # or SQLite stays free meanwhile
                 connection.begin()
             entry = ready.chunk.entry(write())
             wait_for_turn()
@@ -206,6 +206,6 @@ class ChunkLoop:
 
 def tell_of_skips(step: StepContext, connection: Connection, entry: Entry) -> None:
     if step.hooks.has("on_skip"):
-        step.connection = connection
-        for reject in entry.rejects:
-            step.hooks.call("on_skip", step, reject)
+        with step.lending(connection):
+            for reject in entry.rejects:
+                step.hooks.call("on_skip", step, reject)

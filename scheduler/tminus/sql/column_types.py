@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import types
-from sqlalchemy.dialects import mysql, postgresql
+from sqlalchemy.dialects import mysql
 from sqlalchemy.types import TypeEngine
 
 from tminus.batch.values.fields import Field, Kind
@@ -27,16 +27,13 @@ _SQLITE_TYPES = (
     ("TIME", types.Time),
     (".*INT", types.BigInteger),
     (".*(?:CHAR|CLOB|TEXT)|BLOB|ANY|$", types.String),
-    (
-        ".*(?:REAL|FLOA|DOUB)|NUM|DEC|MONEY",
-        types.Float,
-    ),  # SQLite stores a NUMERIC or a DECIMAL as a float too
+    (".*(?:REAL|FLOA|DOUB)|NUM|DEC|MONEY", types.Float),  # SQLite stores NUMERIC and DECIMAL as floats too
 )
 
 
 def field_of(name: str, sql_type: TypeEngine[Any], dialect: str) -> Field:
-    while isinstance(sql_type, postgresql.DOMAIN | types.TypeDecorator):
-        sql_type = sql_type.data_type if isinstance(sql_type, postgresql.DOMAIN) else sql_type.impl_instance
+    while isinstance(sql_type, types.TypeDecorator):
+        sql_type = sql_type.impl_instance
     field = Field(name, Kind.TEXT, unsigned=bool(getattr(sql_type, "unsigned", False)))
     if isinstance(sql_type, types.Enum):
         return replace(field, choices=tuple(sql_type.enums))

@@ -1,9 +1,12 @@
 """A table as the database has it, which is what counts."""
 
+import re
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, Inspector, Table, inspect, text
+from sqlalchemy import Connection, Inspector, String, Table, inspect, text
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import NoSuchTableError
 
 from tminus.batch.values.fields import Field
@@ -11,6 +14,14 @@ from tminus.core.errors import UsageError
 from tminus.sql.column_types import field_of, refine, sqlite_type
 
 _MYSQL_TABLE = "table_schema = COALESCE(:schema, DATABASE()) AND table_name = :name"
+_BASE_TYPES = text("""
+    WITH RECURSIVE chain(attname, kind, size) AS (
+        SELECT attname, atttypid, atttypmod FROM pg_attribute WHERE attrelid = CAST(:qualified AS regclass)
+        UNION ALL
+        SELECT attname, typbasetype, typtypmod FROM chain JOIN pg_type ON oid = kind AND typtype = 'd'
+    )
+    SELECT attname, format_type(kind, size) AS base FROM chain JOIN pg_type ON oid = kind AND typtype <> 'd'
+""")
 _TRIGGERS = {
     # PostgreSQL checks foreign keys and deferred constraints by triggers too.
     "postgresql": "SELECT 1 FROM pg_trigger WHERE tgrelid = CAST(:qualified AS regclass) AND tgtype & 4 > 0",
@@ -46,6 +57,10 @@ def reflect(
     primary = tuple(inspector.get_pk_constraint(name, schema)["constrained_columns"])
     if dialect == "sqlite":
         _reread_sqlite_columns(connection, name, columns, primary)
+    quote = connection.dialect.identifier_preparer.quote_identifier
+    qualified = ".".join(map(quote, filter(None, (schema, name)))).replace("%%", "%")
+    if any(isinstance(column["type"], postgresql.DOMAIN) for column in columns):
+        _reread_domains(connection, qualified, columns)
     declared_types = {
         column.name.lower(): column.type for column in ([] if declared is None else declared.columns)
     }
@@ -67,8 +82,6 @@ def reflect(
     options = {"include_auto_indexes": True} if dialect == "sqlite" else {}
     indexes = [index for index in inspector.get_indexes(name, schema, **options) if _is_plain(index)]
     unique = [primary, *(tuple(index["column_names"]) for index in indexes if index["unique"])]
-    quote = connection.dialect.identifier_preparer.quote_identifier
-    qualified = ".".join(map(quote, filter(None, (schema, name)))).replace("%%", "%")
     names = {"schema": schema, "name": name, "qualified": qualified}
     return StoredTable(
         schema,
@@ -99,6 +112,21 @@ def _refuse_unsafe_kinds(connection: Connection, inspector: Inspector, schema: s
             raise UsageError(
                 f"the table {name} uses {engine}, which has no transactions, so a crash would double rows; "
                 f"have a DBA run: ALTER TABLE {name} ENGINE=InnoDB"
+            )
+
+
+def _reread_domains(connection: Connection, qualified: str, columns: list[Any]) -> None:
+    """SQLAlchemy drops the size of a domain's type, and PostgreSQL would round to it."""
+    bases = {row.attname: row.base for row in connection.execute(_BASE_TYPES, {"qualified": qualified})}
+    for column in columns:
+        kind = column["type"]
+        while isinstance(kind, postgresql.DOMAIN):
+            kind = kind.data_type
+        sizes = map(int, re.findall(r"(?<=[(,])-?\d+", bases[column["name"]]))
+        if kind is not column["type"]:
+            column["type"] = kind = copy(kind)
+            vars(kind).update(
+                zip(("length",) if isinstance(kind, String) else ("precision", "scale"), sizes, strict=False)
             )
 
 

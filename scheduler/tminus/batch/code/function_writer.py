@@ -1,7 +1,6 @@
 """FunctionWriter: any function as a step's writer."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
@@ -47,7 +46,7 @@ class FunctionWriter(Writer):
 
 
 class OpenFunction(OpenWriter):
-    calls_user_code = True
+    calls_user_code = begins_late = True
 
     def __init__(
         self, function: Callable[[list[Any]], object], faults: Faults, database: Database, uses_database: bool
@@ -60,7 +59,7 @@ class OpenFunction(OpenWriter):
 
     def write_with_care(self, connection: Connection, prepared: Chunk) -> Outcome:
         step, outcome = self._faults.step, Outcome()
-        step.connection = connection
+        self._connection = connection
         room = (
             self._faults.skip_limit
             - step.counts.rejected
@@ -100,7 +99,7 @@ class OpenFunction(OpenWriter):
         step, backend = self._faults.step, self._database.backend
         before = step.snapshot()
         try:
-            with step.connection.begin_nested() if self.uses_database else nullcontext():
+            with step.lending(self._connection, savepoint=True):
                 self._function(to_items(chunk.rows[rows.start : rows.stop]))
         except Exception as error:
             step.rollbacks += 1

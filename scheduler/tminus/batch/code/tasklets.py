@@ -42,9 +42,9 @@ def run_tasklet(tasklet: Tasklet, step: StepContext) -> None:
 
 def _call(function: Callable[..., Any], step: StepContext, journal: Journal, connection: Connection) -> None:
     # The transaction begins with the first statement: on SQLite, it would keep every other writer out.
-    step.connection = connection
     try:
-        position = None if function(step) is AGAIN else _DONE
+        with step.lending(connection):
+            position = None if function(step) is AGAIN else _DONE
         snapshot = step.snapshot()
     except Exception:
         step.rollbacks += 1

@@ -31,12 +31,12 @@ _decode = msgspec.json.Decoder(Progress | Ended).decode
 
 def home_of(job: Job) -> Home | None:
     """A module that holds the job. A script will do, unless importing it would launch the job again."""
-    for name, module in sorted(sys.modules.copy().items(), key=lambda entry: entry[0] == "__main__"):
-        members = dict(getattr(module, "__dict__", {}))
+    modules = (dict(getattr(module, "__dict__", {})) for module in list(sys.modules.values()))
+    for members in sorted(modules, key=lambda members: members.get("__name__") == "__main__"):
         attribute = next((attribute for attribute, value in members.items() if value is job), None)
         if not attribute or not (file := Path(members.get("__file__") or "")).is_file():
             continue
-        if name != "__main__":
+        if (name := members["__name__"]) != "__main__":
             if not getattr(members.get("__spec__"), "_initializing", False):
                 return Home(name, str(file), attribute)
         elif (guard := _GUARD.search(source := file.read_bytes())) and re.search(

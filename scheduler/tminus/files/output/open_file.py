@@ -30,7 +30,7 @@ _GROWING, _WHOLE, _SENT, _DELIVERED = "growing", "whole", "sent", "delivered"
 
 
 class OpenFile(OpenWriter):
-    uses_database = False
+    uses_database, begins_late = False, True
 
     def __init__(self, writer: "FileWriter", step: StepContext, path: Path, encoder: Encoder) -> None:
         self._writer, self._step, self._path, self._encoder = writer, step, path, encoder
