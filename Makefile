@@ -5,12 +5,12 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench chaos constraints
+.PHONY: demo test lint bench chaos compiled constraints
 
 demo: .venv/installed
 	@$(BIN)/tminus demo $(ARGS)
 
-test: .venv/installed-dev
+test: compiled
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/installed-dev
@@ -19,11 +19,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev
+bench: compiled
 	$(BIN)/python -m tests.bench $(ARGS)
 
-chaos: .venv/installed-dev
+chaos: compiled
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Python may be set to keep no bytecode, and each child process would then compile our source again.
+compiled: .venv/installed-dev
+	@$(BIN)/python -m compileall -q scheduler
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:
@@ -51,5 +55,4 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
-	$(BIN)/python -m compileall -q scheduler
 	@touch $@ .venv/installed

@@ -18,7 +18,7 @@ from tests.bench.stopwatch import BenchError
 from tests.support.databases import SERVERS
 from tests.support.server import MissingProgram
 
-_LINE = "{:<13}{:<11}{:>11}{:>10}  {:<12}{:>8}{:>7}{:>8}{:>9}  {}"
+_LINE = "{:<15}{:<11}{:>11}{:>10}  {:<12}{:>8}{:>7}{:>8}{:>9}  {}"
 _HEADER = ("case", "database", "rows", "tminus s", "baseline", "s", "ratio", "target", "peak MB", "")
 
 
@@ -60,10 +60,14 @@ def summarise(case, rounds):
     peak = max(ours.megabytes for ours, _ in rounds)
     missed = ["memory"] if peak > MEMORY_TARGET else []
     comparison = ("", "", "")
-    if case.target:
+    if case.baseline:
         baseline = median(theirs.seconds for _, theirs in rounds)
-        comparison = (f"{baseline:.2f}", f"{seconds / baseline:.2f}", f"{case.target:.2f}")
-        if seconds / baseline > case.target:
+        comparison = (
+            f"{baseline:.2f}",
+            f"{seconds / baseline:.2f}",
+            f"{case.target:.2f}" if case.target else "",
+        )
+        if case.target and seconds / baseline > case.target:
             missed.append("time")
     verdict = f"MISSED: {', '.join(missed)}" if missed else "ok"
     return f"{seconds:.2f}", case.baseline, *comparison, f"{peak:.0f}", verdict
@@ -82,7 +86,7 @@ def main():
                 try:
                     lines.append(run_case(name, database, arguments, cache))
                 except (BenchError, MissingProgram) as error:
-                    lines.append(f"{name:<13}{database:<11}FAILED: {error}")
+                    lines.append(f"{name:<15}{database:<11}FAILED: {error}")
                     failed = True
     print(*lines, f"{os.cpu_count()} cores; the memory target is {MEMORY_TARGET} MB.", sep="\n")
     return int(failed)

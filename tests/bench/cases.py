@@ -4,9 +4,10 @@ import signal
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from tests.bench import native
+from tests.bench import features, native
 from tests.bench.data import make_day
 from tests.bench.site import new_site
 from tests.bench.stopwatch import BenchError
@@ -90,6 +91,14 @@ class Case:
     rounds: int | None = None
 
 
+def _features(round_, targets, baseline=r"psql \copy", rows=None):
+    """Those without a target get one round."""
+    return {
+        job: Case(partial(round_, job), baseline, target, "postgresql", rows, None if target else 1)
+        for job, target in targets.items()
+    }
+
+
 CASES = {
     "postgresql": Case(against_native, r"psql \copy", 1.0, "postgresql"),
     "mariadb": Case(against_native, "LOAD DATA", 1.0, "mariadb"),
@@ -102,4 +111,15 @@ CASES = {
     "reload": Case(reload, "full load", 2.5),
     "small": Case(alone, "", None, rows=1000),
     "memory": Case(alone, "", None, rows=20_000_000, rounds=1),
+    **_features(features.load, {"per-item": 2.0, "per-batch": 1.2}),
+    **_features(features.export, {"write-csv": 2.0}, r"\copy to"),
+    **_features(
+        features.export, dict.fromkeys(["write-fixed", "write-jsonl", "write-parquet", "paged"]), r"\copy to"
+    ),
+    **_features(features.read_back, dict.fromkeys(["read-fixed", "read-jsonl", "read-parquet"])),
+    **_features(features.read_back, {"read-xlsx": None}, rows=100_000),
+    **_features(features.load, dict.fromkeys(["partitions", "iterable", "several", "routing"])),
+    **_features(features.load, {"sql-writer": None}, rows=200_000),
+    **_features(features.update, {"upsert": None}, rows=200_000),
+    **_features(features.call, {"function": None}),
 }

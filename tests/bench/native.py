@@ -31,6 +31,14 @@ def fetch_and_load(site, day, sshd):
     return measure(command) + load(site, fetched)
 
 
+def export(site, day):
+    site.server.execute("VACUUM ANALYZE settlement", site.url)  # or the first reader would pay for the others
+    rows = f"SELECT {day.columns} FROM settlement WHERE business_date = '{day.date}'"
+    copy = rf"--command=\copy ({rows}) TO '{site.folder / 'native.csv'}' (FORMAT csv, HEADER)"
+    command = [site.server.client, "--no-psqlrc", "--set=ON_ERROR_STOP=1", copy, site.url]
+    return measure(command, env=environment(PGCLIENTENCODING="UTF8"))
+
+
 def _psql(site, day):
     query(site.url, f"ALTER TABLE settlement ALTER business_date SET DEFAULT '{day.date}'")
     copies = [

@@ -18,9 +18,9 @@ class Site:
         self.server = server  # None for SQLite
         self.url = url
 
-    def run(self, day, *arguments, source=None, program=(TMINUS,), expect=0):
+    def run(self, day, *arguments, job="settlement", source=None, program=(TMINUS,), expect=0):
         settings = source or {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
-        command = [*program, "run", "settlement", "--date", str(day.date), *arguments]
+        command = [*program, "run", job, "--date", str(day.date), *arguments]
         return measure(
             command, expect, cwd=self.folder, env=environment(TMINUS_DATABASE_URL=self.url, **settings)
         )
@@ -29,13 +29,14 @@ class Site:
         """A run that must leave the right rows and the right counts."""
         timing = self.run(day, *arguments, **options)
         self.check_table(day)
-        if (counts := self.counts(day)) != day.counts:
+        if (counts := self.counts(day, options.get("job", "settlement"))) != day.counts:
             raise BenchError(f"the counts are {counts}, not {day.counts}")
         return timing
 
-    def counts(self, day):
+    def counts(self, day, job="settlement"):
         columns = ", ".join(f"{name}_count" for name in day.counts)
-        [row] = query(self.url, f"SELECT {columns} FROM tminus_days WHERE business_date = '{day.date}'")
+        mine = f"business_date = '{day.date}' AND job_name = '{job}'"
+        [row] = query(self.url, f"SELECT {columns} FROM tminus_days WHERE {mine}")
         return dict(zip(day.counts, map(int, row), strict=True))
 
     def check_table(self, day):
