@@ -67,7 +67,7 @@ class Progress:
     def position(self) -> Json:
         return {"items": self.count, "checksum": self.checksum}
 
-    def add(self, count: int, data: bytes) -> None:
+    def add(self, count: int, data: bytes | memoryview) -> None:
         self.count += count
         self.checksum = zlib.crc32(data, self.checksum)
 

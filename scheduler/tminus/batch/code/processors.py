@@ -13,7 +13,7 @@ from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, check_function
 from tminus.batch.values import models
 from tminus.batch.values.fields import Shape
-from tminus.batch.values.items import to_batch, to_items
+from tminus.batch.values.items import Unpacked, to_batch, to_items
 from tminus.batch.values.texts import shown
 from tminus.core.errors import UsageError
 
@@ -89,23 +89,22 @@ class Processing:
                     problems[row] = self._skip_or_raise(items[row], error)
         kept = [row for row, result in enumerate(results) if result is not None]
         rows = results if len(kept) == len(results) else [results[row] for row in kept]
+        rows = items.followed_by(rows, kept) if isinstance(items, Unpacked) else rows
         return _processed(chunk, rows, lambda row: chunk.origin(kept[row]), problems)
 
     def _per_batch(self, function: Callable[[Any], Any], chunk: Chunk) -> Chunk:
         batch = to_batch(chunk.rows)
         parts, problems = list[pa.RecordBatch](), Problems()
-
-        def process(given: pa.RecordBatch) -> None:
+        waiting = [batch.append_column(ROW, pa.arange(0, batch.num_rows))]
+        while waiting:
+            given = waiting.pop()
             try:
                 parts.append(_numbered(given, self._faults.attempt(partial(function, given))))
             except Exception as error:
                 if given.num_rows == 1 or not self._faults.skips(error):
                     problems[given[ROW][0].as_py()] = self._skip_or_raise(given, error)
                 else:
-                    process(given[: given.num_rows // 2])
-                    process(given[given.num_rows // 2 :])
-
-        process(batch.append_column(ROW, pa.arange(0, batch.num_rows)))
+                    waiting += given[given.num_rows // 2 :], given[: given.num_rows // 2]
         if len(parts) > 1:
             parts = (
                 pa.concat_tables(map(pa.table, parts), promote_options="permissive")

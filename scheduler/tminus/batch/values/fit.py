@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Kind, Shape
-from tminus.batch.values.items import Rows, texts_of, to_columns, types_in
+from tminus.batch.values.items import Rows, Unpacked, texts_of, to_columns, types_in
 from tminus.batch.values.matching import Mismatch, match
 from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import as_json, may_hold
@@ -47,7 +47,10 @@ class Fitter:
                     f"only some items have {name}, and {self._shape.target} has a default for it; "
                     "give it in every item or in none"
                 )
-            values, reasons = fit_column(given.values[name], field, _SPELLING)
+            values = given.values[name]
+            if isinstance(rows, Unpacked) and field.kind != Kind.JSON:
+                values = rows.packed(name, values)
+            values, reasons = fit_column(values, field, _SPELLING)
             problems = {row: (field.name, reason) for row, reason in reasons.items()} | problems
             if field.fixed is None:
                 columns[field.name] = values

@@ -2,12 +2,12 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
 from itertools import chain
-from operator import attrgetter, itemgetter
+from operator import attrgetter, is_, itemgetter
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -36,17 +36,46 @@ class Columns:
     ragged: frozenset[str] = frozenset()  # names that only some items have
 
 
+class Unpacked(list[Any]):
+    """Items that came from a batch. A column that a processor leaves alone need not be packed again."""
+
+    def __init__(self, items: Iterable[Any], origins: dict[str, tuple[list[Any], pa.Array]]) -> None:
+        super().__init__(items)
+        self._origins = origins
+
+    def followed_by(self, results: list[Any], kept: list[int]) -> "Unpacked":
+        """`results` are what became of the items at the places `kept`."""
+        if len(kept) == len(self):
+            return Unpacked(results, self._origins)
+        places = pa.array(kept, pa.int64())
+        origins = self._origins.items()
+        return Unpacked(
+            results,
+            {
+                name: (list(map(old.__getitem__, kept)), column.take(places))
+                for name, (old, column) in origins
+            },
+        )
+
+    def packed(self, name: str, values: list[Any]) -> Any:
+        """The Arrow column if these are still its very values, or else `values`."""
+        old, column = self._origins.get(name, (None, None))
+        return column if old and all(map(is_, old, values)) else values
+
+
 def to_items(rows: Rows) -> list[Any]:
     if isinstance(rows, list):
         return rows
     # By column: three times as fast as a dict from each row's tuple, and ten times Arrow's own way.
     blank = dict.fromkeys(rows.schema.names)
-    items = [blank.copy() for _ in range(rows.num_rows)]
+    items, origins = [blank.copy() for _ in range(rows.num_rows)], {}
     for field, column in zip(rows.schema, rows.columns, strict=True):
-        name = field.name
-        for item, value in zip(items, _python_values(field, column)):  # noqa: B905 (the check would cost)
+        name, values = field.name, _python_values(field, column)
+        for item, value in zip(items, values):  # noqa: B905 (the check would cost)
             item[name] = value
-    return items
+        if not field.metadata and not pa.types.is_nested(field.type):  # or a value may be changed in place
+            origins[name] = values, column
+    return Unpacked(items, origins)
 
 
 def _python_values(field: pa.Field, column: pa.Array) -> list[Any]:
@@ -58,7 +87,8 @@ def _python_values(field: pa.Field, column: pa.Array) -> list[Any]:
     elif field.type == pa.date32():
         parse = date.fromisoformat
     if parse is None:
-        return list(column.to_pylist())
+        values: list[Any] = column.to_pylist()
+        return values
     texts = as_full_texts(column).to_pylist()
     return (
         [None if text is None else parse(text) for text in texts]

@@ -70,17 +70,19 @@ class CopyStream(Stream):
         if self._schema is None:
             return super()._fetch(count)
         lines = self._lines(count)
-        self._progress.add(len(lines), data := b"".join(lines))
+        data = b"".join([b"\n", *lines])  # Arrow would drop a byte order mark that begins the first value
+        self._progress.add(len(lines), memoryview(data)[1:])
         if not lines:
             return pa.RecordBatch.from_pylist([], self._schema)
         try:
             table = csv.read_csv(
-                pa.BufferReader(b"\n" + data),  # Arrow would drop a byte order mark that begins a value
+                pa.BufferReader(data),
                 csv.ReadOptions(
                     column_names=self._schema.names, skip_rows=1, use_threads=False, block_size=len(data) + 2
                 ),
                 csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
                 csv.ConvertOptions(
+                    check_utf8=False,  # the server has
                     column_types=self._schema,
                     null_values=[""],
                     true_values=["t"],
@@ -93,7 +95,7 @@ class CopyStream(Stream):
             raise TminusError(
                 f"the query gives a value that has no Python form ({error}); cast it to text"
             ) from None
-        return pa.record_batch([column.combine_chunks() for column in table.columns], self._schema)
+        return pa.record_batch(table.combine_chunks().to_batches()[0].columns, self._schema)
 
     def _lines(self, count: int) -> list[memoryview]:
         """Straight from libpq: psycopg's own loop takes several times as long for each row."""
