@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
@@ -132,6 +133,7 @@ class Sink(ABC):
 
     can_overlap = False  # may the next chunk be written before this one commits?
     calls_user_code = False  # it is then called in the step's own thread, one chunk at a time
+    settles_rows = False  # each row comes out as written, a duplicate or a reject
     uses_database = True
     begins_late = False  # its transaction begins with its first statement
 
@@ -183,6 +185,12 @@ class Scoped(Protocol):
 
 class OpenWriter(Sink):
     shape: Shape = ANYTHING
+    settles_rows = True
+
+    @property
+    def has_lasting_effects(self) -> bool:
+        """A rollback does not take back all that it has written."""
+        return not self.uses_database and not self.outputs
 
     @property
     def tables(self) -> Sequence[Scoped]:
@@ -218,6 +226,10 @@ class Writer(ABC):
     @property
     def table_names(self) -> set[str]:
         return set()
+
+    def paths(self, step: "StepContext") -> list[Path]:
+        """The files that it would write."""
+        return []
 
     @abstractmethod
     def open(self, faults: "Faults", database: Database, connection: Connection) -> OpenWriter: ...

@@ -221,6 +221,16 @@ class StepContext:
         refill(self.context, snapshot.get("step", {}))
         refill(self.job.context, Changes(**snapshot.get("job", {})).applied_to(self._job_context_at_start))
 
+    @contextmanager
+    def undoing_on_error(self) -> Iterator[None]:
+        """An attempt that fails leaves nothing in the contexts."""
+        before = self.snapshot()
+        try:
+            yield
+        except Exception:
+            self.restore(before)
+            raise
+
     def resume_from(self, carried: Json) -> None:
         """Go back to what is committed: the checkpoint's contexts, or else those that the step began with."""
         self.committed = carried or self.committed

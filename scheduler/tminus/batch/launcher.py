@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from tminus.batch.context import JobContext, Options, StepContext
 from tminus.batch.endings import FAILURES, ending_of, record_quietly, settle
 from tminus.batch.flows.routes import gravest
-from tminus.batch.flows.walk import Walk
+from tminus.batch.flows.walk import Walk, was_told_where_to_restart
 from tminus.batch.job import Job
 from tminus.batch.listeners import Hooks
 from tminus.batch.load import work_of
@@ -20,7 +20,7 @@ from tminus.batch.partitions.manager import run_partitions
 from tminus.batch.retrigger.dry_run import dry_run
 from tminus.batch.retrigger.groups import is_swapped
 from tminus.batch.retrigger.reload import Reload
-from tminus.batch.step_run import pass_over, run_step
+from tminus.batch.step_run import pass_over, refuse_half_done, run_step
 from tminus.batch.steps import JobStep, PartitionedStep, Step
 from tminus.core.accounting import Counts, Json
 from tminus.core.changes import living_form
@@ -91,7 +91,7 @@ def _bind(job: Job, given: Mapping[str, Any], repository: Repository, options: O
 
 
 def _follow_flow(job: JobContext, steps: "_Steps") -> None:
-    hooks, walk = Hooks(job.definition.listeners), Walk(job, steps.run)
+    hooks, walk = Hooks(job.definition.listeners), Walk(job, steps.run, steps.due)
     error: BaseException | None
     try:
         hooks.call("before_job", job)
@@ -118,16 +118,19 @@ class _Steps:
 
     def __init__(self, job: JobContext) -> None:
         self._reload = Reload(job.definition) if job.options.reload else None
-        self._visited: set[str] = set()
+        self.due: set[str] = set()  # they run when the flow comes to them, although they have completed
 
     def run(self, step: Step, job: JobContext) -> StepContext:
-        is_first_visit = step.name not in self._visited
-        self._visited.add(step.name)
-        return (is_first_visit and pass_over(step, job)) or run_step(step, job, partial(self._work, step))
+        passed = None if step.name in self.due else pass_over(step, job)
+        self.due.add(step.name)
+        return passed or run_step(step, job, partial(self._work, step))
 
     def finish(self, job: JobContext) -> None:
         if self._reload:
             self._reload.finish(job)
+        elif not was_told_where_to_restart(job):
+            for name in sorted(job.definition.steps.keys() - self.due):
+                refuse_half_done(job.definition.steps[name], job)
 
     def _work(self, step: Step, context: StepContext) -> None:
         if isinstance(step, JobStep):

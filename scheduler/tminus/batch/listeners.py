@@ -1,6 +1,7 @@
 """Listeners: objects with methods named after hooks, or plain functions."""
 
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,7 +54,7 @@ def check_listeners(owner: str, listeners: Sequence[object], allowed: Sequence[s
     for listener in listeners:
         hooks = _hooks_of(listener)
         for name in dir(listener):
-            if name.startswith(("before_", "after_", "on_")) and name not in _ALL:
+            if re.match(r"(?:before|after|on)[_A-Z]", name) and name not in _ALL:
                 raise UsageError(f"a listener of {owner} has {name}, which is no hook; {suggest(name, _ALL)}")
         if not hooks.keys() & set(allowed):
             raise UsageError(

@@ -12,6 +12,7 @@ from tminus.batch.code.processors import Processing
 from tminus.batch.code.tasklets import run_tasklet
 from tminus.batch.context import StepContext
 from tminus.batch.loop import ChunkLoop
+from tminus.batch.outputs import claim_paths
 from tminus.batch.steps import ChunkStep, Step, Tasklet
 from tminus.batch.values.fields import Shape
 from tminus.core.accounting import LoadedFile
@@ -30,6 +31,7 @@ class Load:
         self.database = context.job.repository.database(step.database_name)
         open_writer = partial(step.output.open, self.faults, self.database)
         self.writer: OpenWriter = open_writer(connection) if connection else self.database.write(open_writer)
+        claim_paths(step.output, context)
         self.process = Processing(step.processors, self.faults)
 
     @cached_property

@@ -31,13 +31,16 @@ class SkipLimitPassed(TminusError):
     """One reject more than the step allows."""
 
 
-def check_skip_limit(entry: Entry, rejected_so_far: int, limit: int) -> None:
+def check_counts(entry: Entry, rejected_so_far: int, limit: int, is_settled: bool = True) -> None:
     if entry.counts.rejected and rejected_so_far + entry.counts.rejected > limit:
         culprit = entry.rejects[max(limit - rejected_so_far, 0)]
         raise SkipLimitPassed(
             f"{culprit}. That passes the skip limit of {limit}: list the bad rows with --dry-run, "
             "then correct the input or set them aside with -p skip_limit=N"
         )
+    counts = entry.counts
+    if is_settled and counts.read != counts.written + counts.duplicates + counts.filtered + counts.rejected:
+        raise TminusError(f"a chunk's counts do not add up ({counts}), so it is not committed; report this")
 
 
 @dataclass(frozen=True)
@@ -179,9 +182,9 @@ class ChunkLoop:
                 connection.begin()
             entry = ready.chunk.entry(write())
             wait_for_turn()
-            if entry.counts.rejected:
-                check_skip_limit(entry, self._journal.rejected_so_far(connection), self._skip_limit)
-                tell_of_skips(step, connection, entry)
+            rejected_so_far = self._journal.rejected_so_far(connection) if entry.counts.rejected else 0
+            check_counts(entry, rejected_so_far, self._skip_limit, self._sink.settles_rows)
+            tell_of_skips(step, connection, entry)
             snapshot = step.snapshot() if ready.snapshot is None else ready.snapshot
             self._journal.record(connection, entry, self._carried(snapshot))
             connection.commit()

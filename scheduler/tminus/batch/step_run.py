@@ -35,6 +35,18 @@ def pass_over(step: Step, job: JobContext) -> StepContext | None:
     return context
 
 
+def refuse_half_done(step: Step, job: JobContext) -> None:
+    """For a step that this execution has not come to: a decider may have changed its mind."""
+    past = job.steps.past(step.name)
+    if past.starts and past.exit_code is None:
+        begun = live_checkpoints(job, step.database_name, step.name)
+        if written := sum(each.counts.written for each in begun if each.lap == past.completions):
+            raise TminusError(
+                f"the step {step.name!r} is unfinished, with {written:,} rows written, and the flow no "
+                "longer leads to it; let it go that way again, or add --reload --reason TEXT"
+            )
+
+
 @dataclass(frozen=True)
 class Partition:
     name: str  # step:key

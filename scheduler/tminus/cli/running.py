@@ -66,7 +66,8 @@ def carry_out(desk: "Desk", order: "Order", as_json: bool) -> int:
         endings = Counter(
             "passed over" if report.was_complete else report.exit_code.lower() for report in reports
         )
-        say(f"{len(reports)} dates: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
+        total = f"{len(reports)} date{'s' * (len(reports) != 1)}"
+        say(f"{total}: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
     return running.exit_status(reports, is_range=bool(order.first))
 
 

@@ -46,6 +46,10 @@ class Parameter:
                 value: Any = date.fromisoformat(given)
             else:
                 value = msgspec.convert(given, self.type, strict=not isinstance(given, str))
+            if isinstance(value, Decimal) and not (
+                value.is_finite() and abs(value.adjusted()) < _LONGEST_VALUE
+            ):
+                raise ValueError
         except ValueError:
             raise UsageError(
                 f"the parameter {self.name} must be of type {self.type.__name__}, found {given!r}"

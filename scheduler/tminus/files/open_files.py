@@ -15,6 +15,7 @@ from tminus.files.day import DayFiles
 from tminus.files.items import Basket, Items
 from tminus.files.layouts.base import Layout
 from tminus.files.layouts.blocks import Block, Header
+from tminus.files.layouts.totals import without_totals
 
 _CURE = "to load the date again from the start, add --reload --reason TEXT"
 
@@ -75,7 +76,7 @@ class OpenFiles(OpenReader):
                 basket.files.append(LoadedFile(file.name, file.size, file.sha256, is_exclusive, how))
             if is_copy and has_rows:
                 log.warning("a second copy of a file counts as duplicates", file=file.name)
-            for block in blocks:
+            for block in without_totals(blocks):
                 items = Items(file.name, block, header, layout, shape)
                 start = bisect_left(items.lines, position["next"])
                 while start < len(items.lines):

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tminus.core.accounting import Counts, Json, Reject
 from tminus.operations.desk import Desk, Subject
 from tminus.store import history, rejects, tables
 from tminus.store.eviction import evict_dead_owners
+
+if TYPE_CHECKING:
+    from tminus.batch.job import Job
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Explorer:
     def job_names(self) -> list[str]:
         return history.job_names(self._repository)
 
-    def instances(self, job: str | None = None, limit: int = 100) -> list[JobInstance]:
+    def instances(self, job: "str | Job | None" = None, limit: int = 100) -> list[JobInstance]:
         """The latest first."""
         evict_dead_owners(self._repository)
         names = ("job", "business_date", "parameters", "state", "open_rejects", "execution_id")
@@ -71,11 +74,11 @@ class Explorer:
                 counts=Counts(**{name: day[name] for name in vars(Counts())}),
                 **{name: day[name] for name in names},
             )
-            for day in history.days(self._repository, job, limit)
+            for day in history.days(self._repository, _name_of(job) if job else None, limit)
         ]
 
     def executions(
-        self, of: str | JobInstance | None = None, *, running: bool = False, limit: int = 100
+        self, of: "str | Job | JobInstance | None" = None, *, running: bool = False, limit: int = 100
     ) -> list[JobExecution]:
         """Those of a job, of an instance, or all; the latest first."""
         evict_dead_owners(self._repository)
@@ -85,7 +88,7 @@ class Explorer:
                 tables.execution.c.job_instance_id == self._row(of.execution_id).job_instance_id
             )
         elif of:
-            conditions.append(tables.instance.c.job_name == of)
+            conditions.append(tables.instance.c.job_name == _name_of(of))
         return list(map(self._execution, history.executions(self._repository, *conditions, limit=limit)))
 
     def execution(self, execution_id: int | None) -> JobExecution:
@@ -113,3 +116,7 @@ class Explorer:
             counts=tables.counts_of(row),
             steps=[StepExecution(**step) for step in history.steps(self._repository, number)],
         )
+
+
+def _name_of(job: "str | Job") -> str:
+    return job if isinstance(job, str) else job.name

@@ -127,6 +127,8 @@ class Launcher(Explorer):
     def _launch(self, job: Job, parameters: Mapping[str, Any] | None, options: Options) -> JobResult:
         if not isinstance(job, Job):
             raise UsageError(f"a Launcher takes a Job, found {job!r}")
+        if not isinstance(parameters, Mapping | None):
+            raise UsageError(f'parameters are a dict, as in {{"date": "2026-01-02"}}, found {parameters!r}')
         self._plugins.jobs[job.name] = job
         # With a lease of its own: one that is lost must not take later launches with it.
         with (

@@ -1,6 +1,7 @@
 """Tells repeats from conflicts. A duplicate has a stored row's key and values; a conflict only its key."""
 
 import json
+from array import array
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +22,6 @@ from tminus.sql.plan import Plan
 _STORED = Spelling(".", zone="UTC")
 _NUL = pa.scalar("\0", pa.string())
 _WIDE_WINDOW = 30_000  # rows
-_FLOAT_TOLERANCE = 1e-5  # a column of single precision shows six digits
 
 
 class Key:
@@ -115,7 +115,8 @@ class Key:
             unlike = pc.invert(pc.coalesce(pc.equal(ours, theirs), both_empty))
             sides = (side.filter(unlike).to_pylist() for side in (numbers, as_texts(ours), their_texts))
             for row, our_text, their_text in zip(*sides, strict=True):
-                if row not in differences and not _means_the_same(fields[name], our_text, their_text):
+                is_same = _means_the_same(fields[name], our_text, their_text, self._plan.upsert)
+                if row not in differences and not is_same:
                     differences[row] = name, their_text
         return is_stored, differences
 
@@ -138,15 +139,16 @@ def _only_rises(keys: pa.Array) -> bool:
     return bool(pc.less(keys[:-1], keys[1:]).true_count == len(keys) - 1)
 
 
-def _means_the_same(field: Field, ours: str | None, theirs: str | None) -> bool:
+def _means_the_same(field: Field, ours: str | None, theirs: str | None, is_upsert: bool) -> bool:
     """For values that a database may spell in its own way."""
     if ours is None or theirs is None:
         return False
     with suppress(ValueError, ArithmeticError):  # SQLite lets a column hold anything
         if field.kind == Kind.FLOAT:
-            return field.bits == 32 and abs(float(ours) - float(theirs)) <= _FLOAT_TOLERANCE * abs(
-                float(ours)
-            )
+            single, stored = array("f", [float(ours), float(theirs)])
+            # MySQL shows six digits of a FLOAT. In doubt, an upsert writes.
+            looks_the_same = not is_upsert and float(f"{single:.6g}") == float(theirs)
+            return field.bits == 32 and (single == stored or looks_the_same)
         if field.kind == Kind.JSON:
             return bool(json.loads(ours, parse_float=Decimal) == json.loads(theirs, parse_float=Decimal))
         return field.kind == Kind.DECIMAL and Decimal(ours) == Decimal(theirs)

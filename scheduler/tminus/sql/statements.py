@@ -1,5 +1,6 @@
 """Sql and SqlWriter: statements of a user's own, as a tasklet or for each item."""
 
+import re
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,8 @@ from tminus.batch.values.items import as_dict
 from tminus.core.errors import BadItem
 from tminus.store.database import Database
 from tminus.store.repository import DEFAULT
+
+_PLAIN_INSERT = re.compile(r"\s*INSERT\s+INTO\b(?!.*\b(?:SELECT|CONFLICT)\b)", re.IGNORECASE | re.DOTALL)
 
 
 class Sql:
@@ -60,9 +63,15 @@ class SqlWriter(Writer):
             renamed = {name: values[key] for name, key in respelled(tuple(values))}
             return statement.bound(step.connection, {**others, **renamed, **values})
 
+        # Drivers add up the row counts, so an item that changes two rows would hide one that changes none.
+        is_one_by_one = self.must_change and not _PLAIN_INSERT.match(self.sql)
+
         def write(items: list[Any]) -> None:
-            changed = step.connection.execute(statement.clause, list(map(bound, items))).rowcount
-            if self.must_change and 0 <= changed < len(items):
-                raise BadItem("changes no row; if that is in order, set must_change=False on the SqlWriter")
+            for some in ([item] for item in items) if is_one_by_one else [items]:
+                changed = step.connection.execute(statement.clause, list(map(bound, some))).rowcount
+                if self.must_change and 0 <= changed < len(some):
+                    raise BadItem(
+                        "changes no row; if that is in order, set must_change=False on the SqlWriter"
+                    )
 
         return OpenFunction(write, faults, database, uses_database=True)

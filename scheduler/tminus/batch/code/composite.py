@@ -1,16 +1,28 @@
 """Writers made of writers: several at once, or one chosen for each item."""
 
 from abc import abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
 
-from tminus.batch.chunks import Chunk, OpenWriter, Outcome, Output, Redo, Scoped, Writer, write_within
+from tminus.batch.chunks import (
+    Chunk,
+    OpenWriter,
+    Outcome,
+    Output,
+    Problems,
+    Redo,
+    Scoped,
+    Writer,
+    write_within,
+)
 from tminus.batch.code.faults import Faults
 from tminus.batch.code.function_writer import FunctionWriter
+from tminus.batch.context import StepContext
 from tminus.batch.listeners import check_function
 from tminus.batch.values.fields import ANYTHING, Shape
 from tminus.batch.values.items import to_items
@@ -67,6 +79,9 @@ class _Composite(Writer):
     def table_names(self) -> set[str]:
         return {name for part in self.parts for name in part.table_names}
 
+    def paths(self, step: StepContext) -> list[Path]:
+        return [path for part in self.parts for path in part.paths(step)]
+
 
 @dataclass(frozen=True)
 class _Several(_Composite):
@@ -77,7 +92,7 @@ class _Several(_Composite):
         return self.writers
 
     def open(self, faults: Faults, database: Database, connection: Connection) -> OpenWriter:
-        return _OpenSeveral([part.open(faults, database, connection) for part in self.parts])
+        return _OpenSeveral([part.open(faults, database, connection) for part in self.parts], faults.step)
 
 
 @dataclass(frozen=True)
@@ -93,17 +108,21 @@ class RoutingWriter(_Composite):
 
     @property
     def parts(self) -> Sequence[Writer]:
-        return [as_writer(writer) for writer in self._distinct.values()]
-
-    @property
-    def _distinct(self) -> dict[int, AnyWriter]:
-        return {id(writer): writer for writer in self.writers.values()}
+        """Equal writers are one."""
+        writers = list(map(as_writer, self.writers.values()))
+        return [writer for place, writer in enumerate(writers) if writers.index(writer) == place]
 
     def open(self, faults: Faults, database: Database, connection: Connection) -> OpenWriter:
-        places = {key: list(self._distinct).index(id(writer)) for key, writer in self.writers.items()}
-        return _OpenRouting(
-            [part.open(faults, database, connection) for part in self.parts], self.choose, places
-        )
+        parts = self.parts
+        opened = [part.open(faults, database, connection) for part in parts]
+        uses = Counter(name for part in opened for name in {target.name for target in part.targets})
+        for name in (name for name, count in uses.items() if count > 1):
+            raise UsageError(
+                f"two routes have different writers for {name}, so its rows would not go in in their order; "
+                "give the table one writer, and let a processor set what differs"
+            )
+        places = {key: parts.index(as_writer(writer)) for key, writer in self.writers.items()}
+        return _OpenRouting(opened, self.choose, places)
 
 
 class _OpenComposite(OpenWriter):
@@ -111,11 +130,16 @@ class _OpenComposite(OpenWriter):
 
     def __init__(self, parts: list[OpenWriter]) -> None:
         self._parts = parts
+        self.uses_database = any(part.uses_database for part in parts)
         fields = {field.name: field for part in reversed(parts) for field in part.shape.loosened().fields}
         self.shape = Shape(ANYTHING.target, tuple(fields.values()), takes_all=True)
 
     def prepare(self, chunk: Chunk) -> Chunk:
         return chunk
+
+    @property
+    def has_lasting_effects(self) -> bool:
+        return any(part.has_lasting_effects for part in self._parts)
 
     @property
     def outputs(self) -> Sequence[Output]:
@@ -127,26 +151,35 @@ class _OpenComposite(OpenWriter):
 
 
 class _OpenSeveral(_OpenComposite):
+    def __init__(self, parts: list[OpenWriter], step: StepContext) -> None:
+        super().__init__(parts)
+        self._step = step
+
     def write_with_care(self, connection: Connection, prepared: Chunk) -> Outcome:
         """An item that one writer refuses goes to none. The counts are the first writer's."""
-        refusals, rows = Outcome(), list(range(len(prepared.rows)))
+        refused, by_database, before = Problems(), set[int](), self._step.snapshot()
         # What cannot be rolled back comes last, when the others have had their say.
-        lasting = [part for part in self._parts if not part.uses_database and not part.outputs]
-        order = sorted(self._parts, key=lasting.__contains__)
+        order = sorted(self._parts, key=lambda part: part.has_lasting_effects)
         while True:
+            rows = [row for row in range(len(prepared.rows)) if row not in refused]
             with connection.begin_nested() as savepoint:
-                chunk, outcomes = prepared.only(rows), {}
+                chunk, outcomes = prepared.only(rows) if refused else prepared, {}
                 for part in list(order):
                     outcome = outcomes[id(part)] = write_within(connection, part, part.prepare(chunk))
-                    if part in lasting:
+                    if not part.uses_database and not part.outputs:
                         order.remove(part)  # it has written for good, and must not be called again
                     if outcome.refused:
                         savepoint.rollback()
                         break
                 else:
-                    return refusals.add(outcomes.get(id(self._parts[0]), Outcome(written=len(rows))))
-            refusals.add(Outcome(refused=outcome.refused), rows)
-            rows = [row for row in rows if row not in refusals.refused]
+                    return Outcome(refused=refused).add(outcomes.get(id(self._parts[0]), Outcome(len(rows))))
+            self._step.restore(before)
+            now = {rows[row]: why for row, why in outcome.refused.items()}
+            if len(order) == len(self._parts):  # a later row may have clashed only with one that is now out
+                first = min(now)
+                refused = {row: why for row, why in refused.items() if row < first or row not in by_database}
+            by_database = by_database | now.keys() if part.uses_database else by_database - now.keys()
+            refused |= now
 
 
 class _OpenRouting(_OpenComposite):
@@ -158,8 +191,8 @@ class _OpenRouting(_OpenComposite):
 
     def write_with_care(self, connection: Connection, prepared: Chunk) -> Outcome:
         outcome, shares = Outcome(), defaultdict[int, list[int]](list)
-        for row, key in enumerate(map(self._choose, to_items(prepared.rows))):
-            if key in self._places:
+        for row, item in enumerate(to_items(prepared.rows)):
+            if (key := self._choose(item)) in self._places:
                 shares[self._places[key]].append(row)
             else:
                 outcome.refused[row] = None, f"no writer is named for {key!r:.60}"

@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from tminus.batch.chunks import Chunk, OpenWriter, Outcome, Redo, Writer
 from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, check_function
+from tminus.batch.values.copies import fresh_items
 from tminus.batch.values.items import to_items
 from tminus.core.errors import BadItem
 from tminus.store.database import Database, driver_error
@@ -60,15 +61,10 @@ class OpenFunction(OpenWriter):
     def write_with_care(self, connection: Connection, prepared: Chunk) -> Outcome:
         step, outcome = self._faults.step, Outcome()
         self._connection = connection
-        room = (
-            self._faults.skip_limit
-            - step.counts.rejected
-            - len(prepared.unreadable)
-            - len(prepared.unprocessed)
-        )
-        if (
-            room >= 0 or step.job.options.dry_run
-        ):  # or the chunk will be rolled back, and a function cannot be
+        set_aside = len(prepared.unreadable) + len(prepared.unprocessed)
+        room = max(self._faults.skip_limit - step.counts.rejected, 0) - set_aside
+        # Without room the chunk will be rolled back, and a function cannot be.
+        if room >= 0 or step.job.options.dry_run:
             self._settle(prepared, range(len(prepared.rows)), outcome, room)
         return outcome
 
@@ -97,13 +93,11 @@ class OpenFunction(OpenWriter):
 
     def _call(self, chunk: Chunk, rows: range) -> None:
         step, backend = self._faults.step, self._database.backend
-        before = step.snapshot()
         try:
-            with step.lending(self._connection, savepoint=True):
-                self._function(to_items(chunk.rows[rows.start : rows.stop]))
+            with step.undoing_on_error(), step.lending(self._connection, savepoint=True):
+                self._function(fresh_items(chunk.rows[rows.start : rows.stop]))
         except Exception as error:
             step.rollbacks += 1
-            step.restore(before)
             if isinstance(error, DBAPIError) and backend.is_bad_row(driver_error(error)):
                 raise BadItem(f"the database refuses it: {backend.message(driver_error(error))}") from error
             raise

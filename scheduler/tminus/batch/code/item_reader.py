@@ -1,7 +1,10 @@
 """ItemReader: any iterable as a step's input."""
 
+import re
 import zlib
+from collections import abc
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import islice
@@ -13,13 +16,27 @@ from tminus.batch.chunks import ChangedInput, Chunk, OpenReader, Reader
 from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, taking_any
 from tminus.batch.values import models
+from tminus.batch.values.copies import copied
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.texts import shown
 from tminus.core.accounting import Json, Reject
 from tminus.core.errors import UsageError
 from tminus.store.database import Database
 
-_encode = msgspec.json.Encoder(enc_hook=lambda unknown: type(unknown).__name__, order="deterministic").encode
+
+def _content(unknown: Any) -> Any:
+    """What an object holds, in a form that is the same in another process."""
+    if isinstance(unknown, abc.Mapping):
+        return dict(unknown)
+    if isinstance(unknown, abc.Sequence) and not isinstance(unknown, str):
+        return list(unknown)
+    public = {name: value for name, value in getattr(unknown, "__dict__", {}).items() if name[0] != "_"}
+    return public or re.sub(r" at 0x\w+", "", repr(unknown))
+
+
+_encode = msgspec.json.Encoder(enc_hook=_content, order="deterministic").encode
+_encode_any_keys = msgspec.msgpack.Encoder(enc_hook=_content).encode
+_UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -74,9 +91,11 @@ class Progress:
     def add_items(self, items: list[Any]) -> None:
         try:
             self.add(len(items), _encode(items)[1:-1] + b"," if items else b"")
-        except (TypeError, ValueError, RecursionError):
+        except _UNENCODABLE:
             if len(items) == 1:
                 self.count += 1
+                with suppress(*_UNENCODABLE):
+                    self.add(0, _encode_any_keys(items))
             else:
                 for item in items:
                     self.add_items([item])
@@ -88,8 +107,7 @@ class Progress:
         if self.position != self._committed:
             raise ChangedInput(
                 f"the first {self._committed['items']:,} items are not those that were committed, so going "
-                "on "
-                f"could lose or double some; {self._advice}"
+                f"on could lose or double some; {self._advice}"
             )
 
 
@@ -109,9 +127,8 @@ class Mapping:
                 items += more
                 places += range(len(given), len(given) + len(more))
             for place, item in enumerate(more if self._map else (), len(given)):
-                assert self._map
                 try:
-                    items.append(self._faults.attempt(partial(self._map, item)))
+                    items.append(self._faults.attempt(partial(self._mapped, item)))
                     places.append(place)
                 except Exception as error:
                     self._faults.step.hooks.call("on_read_error", self._faults.step, error)
@@ -127,6 +144,10 @@ class Mapping:
             position(),
             rejects,
         )
+
+    def _mapped(self, item: Any) -> Any:
+        assert self._map
+        return self._map(copied(item))
 
 
 class _OpenItems(OpenReader):
@@ -144,7 +165,7 @@ class _OpenItems(OpenReader):
         def take(count: int) -> list[Any]:
             # An iterator that has raised may be dead, and would then pass for one that has ended.
             try:
-                taken = list(islice(items, count))
+                taken = list(map(copied, islice(items, count)))  # a source may fill one dict again and again
             except Exception as error:
                 step.hooks.call("on_read_error", step, error)
                 raise

@@ -12,6 +12,7 @@ from tminus.batch.chunks import Chunk, Origin, Problems
 from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, check_function
 from tminus.batch.values import models
+from tminus.batch.values.copies import fresh_items
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.items import Unpacked, to_batch, to_items
 from tminus.batch.values.texts import shown
@@ -55,9 +56,14 @@ class Processing:
         return writers.loosened() if self._links else writers
 
     def __call__(self, chunk: Chunk) -> Chunk:
-        for link in self._links:
-            if len(chunk.rows):
-                chunk = link(chunk)
+        try:
+            for link in self._links:
+                if len(chunk.rows):
+                    chunk = link(chunk)
+        except StopIteration as error:  # it would pass for the end of the input
+            raise RuntimeError("a processor raised StopIteration").with_traceback(
+                error.__traceback__
+            ) from None
         return chunk
 
     def _link(self, processor: Processor) -> Callable[[Chunk], Chunk]:
@@ -74,19 +80,31 @@ class Processing:
         return partial(self._per_item, call)
 
     def _per_item(self, function: Callable[[Any], Any], chunk: Chunk) -> Chunk:
-        items, results, problems = to_items(chunk.rows), list[Any](), Problems()
+        step, items, results, problems = self._faults.step, fresh_items(chunk.rows), list[Any](), Problems()
+
+        def settle(row: int, failed: Exception | None) -> None:
+            results.append(None)
+            try:
+                results[row] = self._faults.attempt(
+                    lambda: self._undoing(function, _fresh(chunk, row)), failed
+                )
+            except Exception as error:
+                problems[row] = self._skip_or_raise(_fresh(chunk, row), error)
+
         waiting = iter(items)
-        while len(results) < len(items):
+        while (start := len(results)) < len(items):
+            before = step.snapshot()
             try:
                 for item in waiting:
                     results.append(function(item))
             except Exception as failed:
-                row = len(results)
-                results.append(None)
-                try:
-                    results[row] = self._faults.attempt(partial(_again, function, chunk, row), failed)
-                except Exception as error:
-                    problems[row] = self._skip_or_raise(items[row], error)
+                culprit = len(results)
+                if step.snapshot() != before:  # to take back its share alone, the others' must be made again
+                    step.restore(before)
+                    del results[start:]
+                    for row in range(start, culprit):
+                        settle(row, None)
+                settle(culprit, failed)
         kept = [row for row, result in enumerate(results) if result is not None]
         rows = results if len(kept) == len(results) else [results[row] for row in kept]
         rows = items.followed_by(rows, kept) if isinstance(items, Unpacked) else rows
@@ -99,7 +117,7 @@ class Processing:
         while waiting:
             given = waiting.pop()
             try:
-                parts.append(_numbered(given, self._faults.attempt(partial(function, given))))
+                parts.append(_numbered(given, self._faults.attempt(partial(self._undoing, function, given))))
             except Exception as error:
                 if given.num_rows == 1 or not self._faults.skips(error):
                     problems[given[ROW][0].as_py()] = self._skip_or_raise(given, error)
@@ -122,6 +140,10 @@ class Processing:
 
         return _processed(chunk, rows, origin, problems)
 
+    def _undoing(self, function: Callable[[Any], Any], given: Any) -> Any:
+        with self._faults.step.undoing_on_error():
+            return function(given)
+
     def _skip_or_raise(self, item: Any, error: Exception) -> tuple[None, str]:
         self._faults.step.hooks.call("on_process_error", self._faults.step, item, error)
         if not self._faults.skips(error):
@@ -129,9 +151,9 @@ class Processing:
         return None, reason_of(error)
 
 
-def _again(function: Callable[[Any], Any], chunk: Chunk, row: int) -> Any:
-    """On a fresh item where we can make one: the failed attempt may have changed it half way."""
-    return function(to_items(chunk.rows[row : row + 1])[0])
+def _fresh(chunk: Chunk, row: int) -> Any:
+    """A failed attempt may have changed its item half way."""
+    return fresh_items(chunk.rows[row : row + 1])[0]
 
 
 def _numbered(given: pa.RecordBatch, result: Any) -> pa.RecordBatch:

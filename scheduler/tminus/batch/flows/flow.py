@@ -1,8 +1,8 @@
 """Flows, splits and deciders. A flow is checked when it is defined."""
 
-import graphlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from tminus.batch.flows.routes import End, Fail, Node, Routed, StopAndRestart
@@ -37,6 +37,14 @@ class Place:
         places = (target.at if isinstance(target, StopAndRestart) else target for target in targets)
         return [place for place in places if isinstance(place, int)]
 
+    def flows(self) -> Iterator["Flow"]:
+        for inner in self.node.branches if isinstance(self.node, Split) else [self.node]:
+            if isinstance(inner, Flow):
+                yield from inner.flows()
+
+    def nodes(self) -> list[Node]:
+        return [self.node, *(place.node for flow in self.flows() for place in flow.places)]
+
 
 class Flow(Node):
     """Steps in order. It can stand wherever a step can."""
@@ -53,21 +61,21 @@ class Flow(Node):
             place.routes = place.routes and {key: self._resolved(to) for key, to in place.routes.items()}
         self._refuse_unreachable()
 
-    @property
-    def loops(self) -> bool:
-        try:
-            graphlib.TopologicalSorter({n: place.successors for n, place in enumerate(self.places)}).prepare()
-        except graphlib.CycleError:
-            return True
-        return False
+    @cached_property
+    def loop_starts(self) -> dict[int, int]:
+        """For each place that a route leads back to, the first place of its loop."""
+        after = [self._after(number) for number in range(len(self.places))]
+        return {
+            number: min(other for other in reached if number in after[other])
+            for number, reached in enumerate(after)
+            if number in reached
+        }
 
     def flows(self) -> Iterator["Flow"]:
         """Itself, and those within it."""
         yield self
         for place in self.places:
-            inner = place.node.branches if isinstance(place.node, Split) else [place.node]
-            for flow in (flow for flow in inner if isinstance(flow, Flow)):
-                yield from flow.flows()
+            yield from place.flows()
 
     def nodes(self) -> list[Node]:
         return [place.node for flow in self.flows() for place in flow.places]
@@ -121,12 +129,16 @@ class Flow(Node):
             return place
         return target
 
-    def _refuse_unreachable(self) -> None:
-        reached, waiting = set(), [self.start]
+    def _after(self, start: int) -> set[int]:
+        reached, waiting = set[int](), [start]
         while waiting:
-            reached.add(number := waiting.pop())
-            waiting += set(self.places[number].successors) - reached
-        for number in sorted(set(range(len(self.places))) - reached):
+            found = set(self.places[waiting.pop()].successors) - reached
+            reached |= found
+            waiting += found
+        return reached
+
+    def _refuse_unreachable(self) -> None:
+        for number in sorted(set(range(len(self.places))) - {self.start} - self._after(self.start)):
             raise UsageError(
                 f"no route in {self.name!r} leads to the step {self.places[number].node.name!r}; "
                 'add one, as in "*": NEXT, or remove the step'

@@ -8,6 +8,7 @@ from typing import Any
 
 from tminus.batch.context import JobContext, StepContext
 from tminus.batch.flows.flow import Decider, Flow, Place, Split, Target
+from tminus.batch.flows.loops import Loops
 from tminus.batch.flows.routes import End, Fail, Node, StopAndRestart, best_pattern, gravest
 from tminus.batch.listeners import taking_any
 from tminus.batch.steps import Step
@@ -33,8 +34,10 @@ class Result:
 
 
 class Walk:
-    def __init__(self, job: JobContext, run_step: Callable[[Step, JobContext], StepContext]) -> None:
-        self._job, self._run_step = job, run_step
+    def __init__(
+        self, job: JobContext, run_step: Callable[[Step, JobContext], StepContext], due: set[str]
+    ) -> None:
+        self._job, self._run_step, self._due = job, run_step, due
         self._last_step: StepContext | None = None
         self._entered: set[str] = set()
         self.marked = Status.COMPLETED.value  # a split's failure shows in the job's exit code, even if routed
@@ -45,16 +48,20 @@ class Walk:
         target: Target = flow.place_of(restart_at) if restart_at else flow.start
         if target is None:
             raise UsageError(f"the job was stopped to restart at {restart_at!r}, which it no longer has")
+        loops, failure = Loops(flow, self._job, self._due), None
         for _ in range(_MOST_MOVES):
-            place = flow.places[target]
+            place = flow.places[loops.go_to(target)]
             result = self._node(place.node)
+            failure = result.error or failure
             target = _next(place, result)
             if isinstance(target, Result):
                 return target
             if result.error and not isinstance(target, Fail):
                 log.warning("going on after a failure", failed=place.node.name, reason=describe(result.error))
+            if isinstance(target, StopAndRestart):
+                loops.begin_turn(target.at)
             if not isinstance(target, int):
-                return self._ending(flow, place.node, result, target)
+                return self._ending(flow, place.node, replace(result, error=failure), target)
         raise TminusError(f"{flow.name!r} has made {_MOST_MOVES:,} moves; does a route loop for ever?")
 
     def _ending(self, flow: Flow, node: Node, result: Result, target: Target) -> Result:
@@ -87,7 +94,7 @@ class Walk:
 
     def _split(self, split: Split) -> Result:
         def walk_branch(flow: Flow, job: JobContext) -> Result:
-            result = Walk(job, self._run_step).flow(flow)
+            result = Walk(job, self._run_step, self._due).flow(flow)
             job.save_context()
             return result
 
@@ -104,6 +111,10 @@ class Walk:
             self.marked = Status.FAILED
         exit_code = gravest(*(result.exit_code for result in results if result.status == worst.status))
         return replace(worst, exit_code=exit_code, must_end=any(result.is_final for result in results))
+
+
+def was_told_where_to_restart(job: JobContext) -> bool:
+    return any(key.startswith(_RESTART_AT) for key in job.context)
 
 
 def wait_for_all(futures: list[Any], job: JobContext) -> list[Any]:

@@ -14,7 +14,7 @@ from tminus.batch.endings import record_quietly
 from tminus.batch.flows.routes import gravest
 from tminus.batch.flows.walk import wait_for_all
 from tminus.batch.load import work_of
-from tminus.batch.partitions.plan import keep_plan, make_plan
+from tminus.batch.partitions.plan import keep_plan, make_plan, refuse_shared_paths
 from tminus.batch.partitions.processes import Process, home_of
 from tminus.batch.partitions.worker import Ended, run_partition
 from tminus.batch.step_run import Partition, Work, live_checkpoints
@@ -81,6 +81,7 @@ def _plan(step: PartitionedStep, context: StepContext) -> tuple[list[Partition],
     begun = [] if is_reload else live_checkpoints(job, step.database_name, step.name)
     begun = [checkpoint for checkpoint in begun if checkpoint.lap == context.lap]
     if isinstance(step.step, ChunkStep):
+        refuse_shared_paths(step.step, context.job, plan)
         loaded = database.read(
             lambda c: [file for checkpoint in begun for file in loaded_files(c, checkpoint)]
         )

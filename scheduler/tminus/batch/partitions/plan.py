@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from tminus.batch.context import StepContext
+from tminus.batch.context import JobContext, StepContext
 from tminus.batch.listeners import taking_any
+from tminus.batch.outputs import SharedPath, claim_paths
 from tminus.batch.step_run import Partition
-from tminus.batch.steps import PartitionedStep
+from tminus.batch.steps import ChunkStep, PartitionedStep
 from tminus.core.accounting import Json
-from tminus.core.changes import stored_form
+from tminus.core.changes import living_form, stored_form
 from tminus.core.errors import UsageError
 from tminus.store.checkpoints import digest
 from tminus.store.journal import Journal
@@ -37,6 +38,19 @@ def make_plan(step: PartitionedStep, context: StepContext, position: Json | None
             f"{step.name!r} may have up to {_MOST_PARTITIONS:,} partitions, each with its own name"
         )
     return [_fitted(step.name, partition) for partition in plan]
+
+
+def refuse_shared_paths(step: ChunkStep, job: JobContext, plan: list[Partition]) -> None:
+    """Partitions run in several processes, so none of them would notice."""
+    for partition in plan:
+        try:
+            claim_paths(
+                step.output, StepContext(job, partition.name, partition=living_form(partition.values))
+            )
+        except SharedPath:
+            raise
+        except UsageError:  # a listener may yet supply a name; if not, the partition says so
+            return
 
 
 def keep_plan(journal: Journal, plan: list[Partition]) -> None:

@@ -48,7 +48,7 @@ def swap_groups(job: Job) -> list[list[Step]]:
 
 
 def _groups_in(job: Job, flow: Flow) -> list[list[Step]]:
-    if flow.loops and any(map(is_swapped, flow.nodes())):
+    if flow.loop_starts and any(map(is_swapped, flow.nodes())):
         raise _refusal(job, f"{flow.name!r} fills a table and has a route that leads back")
     if any(isinstance(to, StopAndRestart) for place in flow.places for to in (place.routes or {}).values()):
         raise _refusal(job, f"{flow.name!r} has a StopAndRestart, and a reload always begins at the start")

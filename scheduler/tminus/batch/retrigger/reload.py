@@ -6,6 +6,7 @@ from tminus.batch.chunks import ChangedInput
 from tminus.batch.context import JobContext, StepContext
 from tminus.batch.job import Job
 from tminus.batch.load import Load
+from tminus.batch.outputs import remove_outputs
 from tminus.batch.partitions.manager import run_partitions
 from tminus.batch.retrigger.groups import inner_of, is_swapped, swap_groups
 from tminus.batch.retrigger.reopen import editions, journal_of, reopen
@@ -44,13 +45,16 @@ class Reload:
         for name in self._staged:
             raise TminusError(f"the reload went on past {name}, whose old rows still stand; see that step")
         assert job.execution
-        for left in editions(job):
+        every = list(editions(job))
+        current = [edition for edition in every if edition.epoch == job.execution.epoch]
+        for left in every:
             step = job.definition.steps.get(left.base_name)
             if left.epoch != job.execution.epoch and left.counts.read and step:
                 if is_swapped(step):
                     load = reopen(inner_of(step), job, left)
                     Swap(job, load.database, [], [load.journal], load.writer.tables).run()
                 elif not left.scope:
+                    remove_outputs(left, current)
                     journal = journal_of(job, left)
                     Swap(job, journal.database, [], [journal], []).run()
 

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from tminus.batch.chunks import Chunk, OpenWriter, Scoped, write_within
 from tminus.batch.context import JobContext
 from tminus.batch.load import Load
-from tminus.batch.loop import check_skip_limit, tell_of_skips
+from tminus.batch.loop import check_counts, tell_of_skips
 from tminus.batch.retrigger.scope import clear_scopes
 from tminus.batch.retrigger.stage_sink import staged_chunks
 from tminus.core.accounting import Counts
@@ -81,7 +81,7 @@ def _write(connection: Connection, load: Load, rejected_before: int) -> int:
         for chunk, prepared in _prepared_ahead(map(load.process, chunks), load.writer):
             context.job.check()
             entry = chunk.entry(write_within(connection, load.writer, prepared))
-            check_skip_limit(entry, rejected_before + counts.rejected, load.skip_limit)
+            check_counts(entry, rejected_before + counts.rejected, load.skip_limit)
             tell_of_skips(context, connection, entry)
             counts += entry.counts
             if is_staged:  # staging has counted what was read; this counts what became of it

@@ -1,7 +1,6 @@
 """Types rows that come from anywhere for a shape, with the checks that a file's text gets."""
 
 from datetime import date, datetime
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -13,20 +12,20 @@ from tminus.batch.values.fields import Field, Kind, Shape
 from tminus.batch.values.items import Rows, Unpacked, texts_of, to_columns, types_in
 from tminus.batch.values.matching import Mismatch, match
 from tminus.batch.values.spellings import Spelling
-from tminus.batch.values.texts import as_json, may_hold
+from tminus.batch.values.texts import as_exact_json, may_hold
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
 
 Problems = dict[int, tuple[str | None, str]]
 
 _SPELLING = Spelling()
-_NATIVE = {
-    Kind.INTEGER: int,
-    Kind.DECIMAL: Decimal,
-    Kind.BOOLEAN: bool,
-    Kind.DATE: date,
-    Kind.TIMESTAMP: datetime,
-}
+# Not Decimal: Arrow takes one of over 38 digits for another number, without a word.
+_NATIVE = {Kind.INTEGER: int, Kind.BOOLEAN: bool, Kind.DATE: date, Kind.TIMESTAMP: datetime}
+
+
+class FloatForDecimal(UsageError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the decimal {name} was given a float, which is inexact; use Decimal")
 
 
 class Fitter:
@@ -39,10 +38,12 @@ class Fitter:
         given = to_columns(rows)
         names, columns = list(given.values), {}
         places = self._match(tuple(names))
+        for variant in given.variants:  # each must do alone, or the size of a chunk would decide
+            self._match(variant)
         problems: Problems = {}
         for field in (field for field in self._shape.fields if field.name in places):
             name = names[places[field.name]]
-            if field.has_default and name in given.ragged:
+            if field.has_default and any(name not in variant for variant in given.variants):
                 raise UsageError(
                     f"only some items have {name}, and {self._shape.target} has a default for it; "
                     "give it in every item or in none"
@@ -75,11 +76,11 @@ def fit_column(values: Any, field: Field, spelling: Spelling) -> tuple[pa.Array,
     kinds = types_in(values) if isinstance(values, list) else set()
     is_float = float in kinds if isinstance(values, list) else pa.types.is_floating(values.type)
     if field.kind == Kind.DECIMAL and is_float:
-        raise UsageError(f"the decimal column {field.name} was given a float, which is inexact; use Decimal")
+        raise FloatForDecimal(field.name)
     if (typed := _as_it_is(values, kinds, field)) is not None:
         return convert(typed, field, spelling)
     if field.kind == Kind.JSON and kinds - {str}:
-        values = [None if value is None else as_json(value) for value in values]
+        values = [None if value is None else as_exact_json(value) for value in values]
     texts, problems = texts_of(values, kinds)
     if may_hold(texts, b"\0"):
         rows = pc.indices_nonzero(pc.match_substring(texts, "\0")).to_pylist()

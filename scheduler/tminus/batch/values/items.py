@@ -14,7 +14,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from tminus.batch.values.fields import KIND
-from tminus.batch.values.texts import as_full_texts, as_text
+from tminus.batch.values.texts import as_full_texts, as_text, may_hold
 from tminus.core.errors import UsageError
 
 Rows: TypeAlias = "pa.RecordBatch | list[Any]"
@@ -33,7 +33,7 @@ _NONE = type(None)
 @dataclasses.dataclass(frozen=True)
 class Columns:
     values: dict[str, Any]  # each a list or an Arrow array
-    ragged: frozenset[str] = frozenset()  # names that only some items have
+    variants: Sequence[tuple[str, ...]] = ()  # the items' names, if they differ
 
 
 class Unpacked(list[Any]):
@@ -43,7 +43,7 @@ class Unpacked(list[Any]):
         super().__init__(items)
         self._origins = origins
 
-    def followed_by(self, results: list[Any], kept: list[int]) -> "Unpacked":
+    def followed_by(self, results: list[Any], kept: Sequence[int]) -> "Unpacked":
         """`results` are what became of the items at the places `kept`."""
         if len(kept) == len(self):
             return Unpacked(results, self._origins)
@@ -111,8 +111,8 @@ def to_columns(rows: Rows, nameless: bool = False) -> Columns:
         except KeyError:
             pass
     every = dict.fromkeys(chain.from_iterable(dicts))
-    ragged = frozenset(str(name) for name in every if not all(name in item for item in dicts))
-    return Columns({str(name): [item.get(name) for item in dicts] for name in every}, ragged)
+    variants = [tuple(map(str, names)) for names in dict.fromkeys(map(tuple, dicts))]
+    return Columns({str(name): [item.get(name) for item in dicts] for name in every}, variants)
 
 
 def as_dict(item: Any, nameless: bool = False) -> Mapping[str, Any]:
@@ -132,7 +132,9 @@ def as_dict(item: Any, nameless: bool = False) -> Mapping[str, Any]:
 def _attributes(item: Any) -> Sequence[str] | None:
     if dataclasses.is_dataclass(item):
         return [field.name for field in dataclasses.fields(item)]
-    names = getattr(type(item), "model_fields", None) or getattr(item, "_fields", None)
+    if hasattr(kind := type(item), "model_fields"):
+        return [*kind.model_fields, *kind.model_computed_fields]
+    names = getattr(item, "_fields", None)
     return None if names is None else list(names)
 
 
@@ -144,6 +146,10 @@ def texts_of(values: Any, kinds: set[type]) -> tuple[pa.Array, dict[int, str]]:
     """A column as text, and the rows whose text Unicode does not allow."""
     if not isinstance(values, list):
         return as_full_texts(values), {}
+    if kinds == {Decimal}:
+        quick = pa.array([None if value is None else str(value) for value in values], pa.string())
+        if not may_hold(quick, b"Ee"):
+            return quick, {}
     texts = values if kinds <= {str} else list(map(as_text, values))
     try:
         return pa.array(texts, pa.string()), {}
@@ -162,6 +168,8 @@ def to_batch(rows: Rows) -> pa.RecordBatch:
         kinds = types_in(values)
         if {date, datetime} <= kinds or (float in kinds and Decimal in kinds):
             raise UsageError(f"the items hold values of different types in {name}; give them one type")
+        if kinds == {datetime} and len({value.tzinfo is None for value in values if value}) > 1:
+            raise UsageError(f"only some of the items' times in {name} have a zone; give one to all or none")
         try:
             columns[name] = pa.array(values)
         except (pa.ArrowException, TypeError, OverflowError, UnicodeEncodeError) as error:

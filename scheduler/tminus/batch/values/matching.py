@@ -38,12 +38,12 @@ def match(names: Sequence[str], shape: Shape) -> tuple[dict[str, int], tuple[str
             )
     absent = [field for field in shape.fields if field.name not in columns and field.fixed is None]
     doubtful = [] if shape.takes_all else unused
-    if missing := [field for field in absent if not field.optional or _may_be_meant(field, doubtful)]:
+    if missing := [field for field in absent if not field.optional or may_be_meant(field, doubtful)]:
         raise Mismatch(_missing_message(missing, unused, shape))
     return columns, tuple(unused)
 
 
-def _may_be_meant(field: Field, unused: list[str]) -> bool:
+def may_be_meant(field: Field, unused: list[str]) -> bool:
     """A column may keep its default, but not because its name is misspelled. Money is never risked."""
     return bool(unused) and (field.kind == Kind.DECIMAL or bool(_nearest(field, unused, _ALIKE)))
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from tminus.batch.values.fields import Field, Kind, Shape, field_for
+from tminus.batch.values.fit import FloatForDecimal
 from tminus.batch.values.items import as_dict
 from tminus.core.errors import BadItem, UsageError
 
@@ -62,11 +63,15 @@ def _field(name: str, annotation: Any, is_required: bool) -> Field:
 def maker(model: Any) -> Callable[[Any], Any]:
     """An item that the model does not accept is a bad one."""
     is_dataclass = dataclasses.is_dataclass(model)
+    decimals = [field.name for field in shape_of(model).fields if field.kind == Kind.DECIMAL]
 
     def make(item: Any) -> Any:
         if isinstance(item, model):
             return item
         values: Mapping[str, Any] = item if type(item) is dict else as_dict(item)
+        for name in decimals:
+            if isinstance(values.get(name), float):
+                raise FloatForDecimal(name)
         try:
             return (
                 msgspec.convert(values, model, strict=False) if is_dataclass else model.model_validate(values)

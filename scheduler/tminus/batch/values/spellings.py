@@ -41,6 +41,7 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 _SIGNED = re.compile(r"(?P<before>[-+−]?)(?P<digits>[^-+−()]+)(?P<after>-?)|\((?P<bracketed>[^-+−()]+)\)")
+_SCIENTIFIC = re.compile(r"[-+]?\d(?:[.,]\d+)?[eE][-+]?\d+")
 _DATES = [
     re.compile(pattern + r"(?:[ T,]+(?P<time>.+))?", re.ASCII | re.IGNORECASE)
     for pattern in (
@@ -85,6 +86,8 @@ def read_value(text: str, field: Field, spelling: Spelling) -> Any:
 
 
 def _number(text: str, spelling: Spelling) -> Decimal:
+    if _SCIENTIFIC.fullmatch(text):
+        raise Unfit("has an exponent, so a spreadsheet may have rounded it; have it written out in full")
     if (
         len(text) > _LONGEST_NUMBER
         or not (signed := _SIGNED.fullmatch(text))
@@ -143,6 +146,7 @@ def _float(text: str, _field: Field, spelling: Spelling) -> float:
 
 
 def _moment(text: str, field: Field, spelling: Spelling) -> datetime:
+    text = " ".join(text.split())
     if re.fullmatch(r"\d{8}T?\d{6}", text, re.ASCII):
         text = f"{text[:8]} {text[-6:-4]}:{text[-4:-2]}:{text[-2:]}"
     parts = next((match.groupdict() for pattern in _DATES if (match := pattern.fullmatch(text))), None)

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -83,6 +84,17 @@ def as_text(value: Any) -> str | None:
 def as_json(value: Any) -> str:
     """A decimal becomes a string, which no reader takes for a float."""
     return json.dumps(value, default=lambda part: _as_dict(part) or as_text(part), ensure_ascii=False)
+
+
+def as_exact_json(value: Any) -> str:
+    """For a JSON column, where a number must stay a number."""
+    encoder = msgspec.json.Encoder(
+        enc_hook=lambda part: _as_dict(part) or as_text(part), decimal_format="number"
+    )
+    try:
+        return encoder.encode(value).decode()
+    except UnicodeEncodeError:
+        return as_json(value)  # the check of its text then makes it a reject
 
 
 def shown(item: Any) -> str:

@@ -20,6 +20,10 @@ from tminus.files.layouts.blocks import Block, Header, read_blocks
 from tminus.files.layouts.header import MOST_LINES_ABOVE
 
 _HEAD_BYTES = 256 << 10
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "is a workbook or a zip archive, not text; read it with Xlsx(), or unpack it",
+    b"PAR1\x15": "is a Parquet file, not text; read it with Parquet()",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +118,8 @@ class TextLayout(Layout):
         """From the line after those to skip."""
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
+        if cure := next((cure for mark, cure in _OTHER_FORMATS.items() if head.startswith(mark)), None):
+            raise BadFile(path.name, cure)
         start = len(head) - len(text := head.removeprefix(codecs.BOM_UTF8))
         newline, most = (
             b"\r" if b"\r" in head and b"\n" not in head else b"\n",

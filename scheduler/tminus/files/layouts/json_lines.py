@@ -1,5 +1,7 @@
 """JsonLines: one JSON object on each line."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +17,9 @@ import pyarrow as pa
 from tminus.batch.values.fields import Field, Kind, Shape, normalise
 from tminus.batch.values.fit import fit_column
 from tminus.batch.values.items import Rows, to_items
+from tminus.batch.values.matching import may_be_meant
 from tminus.batch.values.spellings import Spelling
+from tminus.batch.values.texts import as_exact_json
 from tminus.core.errors import BadFile, UsageError
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.blocks import Block, Header, place_names
@@ -83,6 +87,8 @@ class JsonLines(TextLayout):
         for number, line in enumerate(block.physical, first_line):
             try:
                 values = _decode(line)
+                if line.count(b'":') > len(values) or b'" :' in line:
+                    _refuse_repeated_keys(line)
                 objects.append([values.get(key) for key in renamed(tuple(values))])
                 lines.append(number)
             except _UNREADABLE as error:
@@ -102,7 +108,7 @@ class JsonLines(TextLayout):
 
     def convert(self, values: Any, field: Field, spelling: Spelling) -> tuple[pa.Array, dict[int, str]]:
         if field.kind == Kind.JSON:
-            values = [None if value is None else _encode_exactly(value) for value in values]
+            values = [None if value is None else as_exact_json(value) for value in values]
         return fit_column(values, field, spelling)
 
     def deliver(self, rows: pa.RecordBatch, shape: Shape) -> Rows:
@@ -129,7 +135,9 @@ def _renamed(keys: tuple[str, ...], shape: Shape, header: Header) -> list[Any]:
     spellings: dict[str, list[str]] = {}
     for key in keys:
         spellings.setdefault(_normalise(key), []).append(key)
-    found = {}
+    expected = {*(each.input_name for each in shape.fields), *header.unused, *shape.ignored}
+    known = set(map(_normalise, expected))
+    found, strangers = {}, [] if shape.takes_all else [key for key in keys if _normalise(key) not in known]
     for each in shape.fields:
         spelled = spellings.get(_normalise(each.input_name), [])
         if len(spelled) > 1:
@@ -137,11 +145,16 @@ def _renamed(keys: tuple[str, ...], shape: Shape, header: Header) -> list[Any]:
         if each.name in header.columns:
             if each.has_default and not spelled:
                 raise ValueError(f"lacks {each.input_name}, which the first lines have")
+            if not spelled and each.fixed is None and may_be_meant(each, strangers):
+                raise ValueError(f"lacks {each.input_name}, but has {', '.join(strangers)}; correct the name")
             found[header.columns[each.name]] = spelled[0] if spelled else None
         elif spelled and each.fixed is None:
             raise ValueError(f"has {each.input_name}, which the first lines lack")
     return [found[place] for place in sorted(found)]
 
 
-def _encode_exactly(value: Any) -> str:
-    return msgspec.json.Encoder(decimal_format="number").encode(value).decode()
+def _refuse_repeated_keys(line: bytes) -> None:
+    """msgspec keeps the last of them."""
+    keys = Counter(key for key, _value in json.loads(line, object_pairs_hook=list))
+    for key in (key for key, count in keys.items() if count > 1):
+        raise ValueError(f"names {key} twice")

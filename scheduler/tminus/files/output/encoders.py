@@ -1,5 +1,6 @@
 """Turns rows into the bytes of each layout."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from decimal import Decimal
@@ -21,6 +22,7 @@ from tminus.files.layouts.fixed_width import FixedWidth
 
 _NOTHING, _SPACE, _QUOTE, _APOSTROPHE = (pa.scalar(text, pa.string()) for text in ("", " ", '"', "'"))
 _NUMBERS = {int, float, Decimal}
+_EXPONENT = re.compile(rb'E[-+]\d+"')
 # A signed number or a telephone number is no formula.
 _FORMULA = r"^\s*(?:[=@]|[+-][\d\s.,()/+-]*[^\d\s.,()/+-])"
 
@@ -174,10 +176,6 @@ class FixedWidthEncoder(_LineEncoder):
 class JsonLinesEncoder(Encoder):
     """A decimal becomes a string, which no reader takes for a float."""
 
-    _json = msgspec.json.Encoder(
-        enc_hook=lambda value: as_dict(value) if hasattr(value, "model_dump") else as_text(value)
-    )
-
     def encode(self, rows: Rows) -> tuple[bytes, Problems]:
         items = (
             [item._asdict() if hasattr(item, "_asdict") else item for item in rows]
@@ -190,15 +188,32 @@ class JsonLinesEncoder(Encoder):
                 for values in zip(*self._columns(items), strict=True)
             ]
         try:
-            return self._json.encode_lines(items), {}
+            return _json_lines(items), {}
         except UnicodeEncodeError:
             lines, problems = [], Problems()
             for row, item in enumerate(items):
                 try:
-                    lines.append(self._json.encode(item) + b"\n")
+                    lines.append(_json_lines([item]))
                 except UnicodeEncodeError:
                     problems[row] = None, "is not valid Unicode"
             return b"".join(lines), problems
+
+
+def _json_lines(items: list[Any]) -> bytes:
+    def known_form(value: Any) -> Any:
+        return as_dict(value) if hasattr(value, "model_dump") else as_text(value)
+
+    def without_exponents(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: without_exponents(part) for name, part in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(without_exponents, value))
+        return as_text(value) if isinstance(value, Decimal) else value
+
+    encode = msgspec.json.Encoder(enc_hook=known_form).encode_lines
+    if not _EXPONENT.search(data := encode(items)):
+        return data
+    return encode(without_exponents(msgspec.to_builtins(items, builtin_types=[Decimal], enc_hook=known_form)))
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

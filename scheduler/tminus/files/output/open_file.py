@@ -122,6 +122,7 @@ class OpenFile(OpenWriter):
         if isinstance(self._encoder, ParquetEncoder):
             waiting, name = self._parts.folder / name, self._parts.new_name()
             write_parquet(waiting, self._parts.folder / name)
+            self._state["size"] = (self._parts.folder / name).stat().st_size
             sync(self._parts.folder / name)
             sync(self._parts.folder)
         return name

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from tminus.batch.chunks import Redo, Writer
 from tminus.batch.code.faults import Faults
+from tminus.batch.context import StepContext
 from tminus.core.errors import UsageError
 from tminus.files.layouts.base import Layout
 from tminus.files.layouts.delimited import Delimited
@@ -59,14 +60,17 @@ class FileWriter(Writer):
     def redo(self) -> Redo:
         return Redo.REWRITE
 
-    def open(self, faults: Faults, database: Database, connection: Connection) -> OpenFile:
-        step, template = faults.step, str(self.path)
+    def paths(self, step: StepContext) -> list[Path]:
+        template = str(self.path)
         if step.partition_name and not names_in(template) & {"partition", *step.partition}:
             raise UsageError(f"each partition needs a file of its own; put {{partition}} into {template!r}")
-        path = step.job.repository.settings.path(str(fill_path(template, step.values)))
+        return [step.job.repository.settings.path(str(fill_path(template, step.values)))]
+
+    def open(self, faults: Faults, database: Database, connection: Connection) -> OpenFile:
+        [path] = self.paths(faults.step)
         if path.is_dir():
             raise UsageError(f"{path} is a folder; give the FileWriter the name of a file")
-        return OpenFile(self, step, path, self._encoder())
+        return OpenFile(self, faults.step, path, self._encoder())
 
     def _encoder(self) -> Encoder:
         if isinstance(self.layout, Delimited):

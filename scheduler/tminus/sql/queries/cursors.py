@@ -80,6 +80,10 @@ class Stream(Cursor):
         self._result = Statement(self._sql).run(
             connection.execution_options(stream_results=True), self._values
         )
+        if connection.dialect.name == "mysql":
+            # PyMySQL would read a result that was left early to its end, or fail on the closed connection.
+            if unread := getattr(self._result.cursor, "_result", None):
+                self._closing.callback(setattr, unread, "unbuffered_active", False)
         self._names = checked_names(list(self._result.keys()))
 
     def _fetch(self, count: int) -> Rows:
@@ -108,6 +112,23 @@ class Pages(Cursor):
         if self._query(f"SELECT 1 FROM ({self._sql}\n) tminus_rows WHERE {is_empty} LIMIT 1")[1]:
             raise TminusError(
                 f"a row has no {', '.join(self._key)}, so no page would hold it; read by another key"
+            )
+        for name in self._key:
+            self._refuse_unsteady(name)
+
+    def _refuse_unsteady(self, name: str) -> None:
+        """A page begins after a key that has been to Python and back, and that must compare as it sorts."""
+        keys = f"SELECT {name} FROM ({self._sql}\n) tminus_rows"
+        kinds = {type(key) for (key,) in self._query(f"{keys} LIMIT 1")[1]}
+        if float in kinds:
+            raise UsageError(
+                f"the key {name} is a float, so pages could lose or double a row; read by another"
+            )
+        is_text_in_mysql = str in kinds and self._database.backend.engine.dialect.name == "mysql"
+        if is_text_in_mysql and self._query(f"{keys} WHERE {name} + 0 <> CONCAT({name}) + 0 LIMIT 1")[1]:
+            raise UsageError(
+                f"the key {name} is an ENUM or a SET, which sorts in one order and compares in another; "
+                f"select it as CAST({name} AS CHAR)"
             )
 
     def take(self, count: int) -> Rows:

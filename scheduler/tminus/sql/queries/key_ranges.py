@@ -41,6 +41,14 @@ class ByKeyRange:
             for end in (low, high)
         ):
             raise UsageError(f"ByKeyRange needs a key of whole numbers, and {self.key} holds {low!r}")
+        if (
+            isinstance(low, Decimal) or database.backend.kind == "sqlite"
+        ):  # the type does not vouch for the rest
+            between = f"SELECT {key} FROM {rows} WHERE {key} <> ROUND({key}) AND ABS({key}) < 1e15 LIMIT 1"
+            for (fraction,) in query(database, between, step.values):
+                raise UsageError(
+                    f"ByKeyRange needs a key of whole numbers, and {self.key} holds {fraction!r}"
+                )
         cuts = sorted(
             {int(low) + (int(high) + 1 - int(low)) * number // grid_size for number in range(grid_size + 1)}
         )

@@ -1,7 +1,10 @@
 """PostgreSQL, through psycopg."""
 
+import json
 from collections.abc import Set
 from contextlib import AbstractContextManager, nullcontext
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -40,6 +43,7 @@ class Postgres(Backend):
             isolation_level="READ COMMITTED",
             hide_parameters=True,
             use_native_hstore=False,
+            json_deserializer=partial(json.loads, parse_float=Decimal),
         )
         event.listen(self.engine, "connect", self._limit_waits)
 
