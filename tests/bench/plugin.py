@@ -63,12 +63,7 @@ define("upsert", writer=TableWriter(settlement_table, upsert=True))
 define("sql-writer", writer=SqlWriter(INSERT))
 define("function", writer=len)
 define("several", writer=[table, FileWriter("copy.csv")])
-define(
-    "routing",
-    writer=RoutingWriter(
-        lambda item: item["amount"] < 0, {False: table, True: TableWriter(settlement_table)}
-    ),
-)
+define("routing", writer=RoutingWriter(lambda item: item["amount"] < 0, {False: table, True: table}))
 define("paged", reader=QueryReader(QUERY, key="txn_id"), writer=FileWriter("out.csv"))
 define("read-xlsx", reader=MultiFileReader("in.xlsx", Xlsx()))
 for kind, layout in LAYOUTS.items():

@@ -80,10 +80,9 @@ class Stream(Cursor):
         self._result = Statement(self._sql).run(
             connection.execution_options(stream_results=True), self._values
         )
-        if connection.dialect.name == "mysql":
-            # PyMySQL would read a result that was left early to its end, or fail on the closed connection.
-            if unread := getattr(self._result.cursor, "_result", None):
-                self._closing.callback(setattr, unread, "unbuffered_active", False)
+        # PyMySQL would read a result that was left early to its end, or fail on the closed connection.
+        if unread := getattr(self._result.cursor, "_result", None):
+            self._closing.callback(setattr, unread, "unbuffered_active", False)
         self._names = checked_names(list(self._result.keys()))
 
     def _fetch(self, count: int) -> Rows:
