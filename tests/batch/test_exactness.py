@@ -87,6 +87,11 @@ def test_a_last_row_of_totals_is_a_reject(label):
     assert (stored(trial), "row of totals" in trial.rejects[0].reason) == ({"Sum": 1, "2": 2}, True)
 
 
+def test_each_line_of_a_file_without_a_header_may_end_in_a_separator():
+    trial = load(MultiFileReader("a", Delimited(columns=["id", "amount"])), files={"a": "1;2;\n3;4;\n"})
+    assert stored(trial) == {"1": 2, "3": 4}
+
+
 def test_a_workbook_is_not_read_as_text():
     assert "Xlsx()" in load(MultiFileReader("a", Delimited()), files={"a": b"PK\x03\x04"}).message
 

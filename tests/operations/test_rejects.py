@@ -50,3 +50,13 @@ def test_an_export_from_before_a_reload_is_refused(office):
     office.tminus("rejects", "pay", "--date", DAY, "--apply", path, "--reason", "typo", expect=1)
     assert "export again" in office.stderr
     assert office.ids() == []
+
+
+def test_a_row_of_totals_is_loaded_only_once_it_is_edited(office):
+    office.deliver(HEADER + "1,1x,\nTotal,1,\n")
+    office.run("-p", "skip_limit=2")
+    path = export(office)
+    for before, after, ids in [("1x", "1", ["1"]), ("Total,1,", "Total,1,oil", ["1", "Total"])]:
+        path.write_text(path.read_text().replace(before, after))
+        office.ask("rejects", "--apply", path, "--reason", "checked")
+        assert office.query("SELECT id FROM pay ORDER BY id") == [(key,) for key in ids]

@@ -5,6 +5,12 @@ from typing import Any
 
 Json = dict[str, Any]
 
+# A reason that only the row's place in its file shows, so it holds until a person edits the row.
+LOOKS_LIKE_TOTALS = (
+    "looks like a row of totals; remove it or set it aside with -p skip_limit=1 "
+    "(if it is a real row, edit it for rejects --apply: quotes around a value will do)"
+)
+
 
 @dataclass(frozen=True)
 class Counts:

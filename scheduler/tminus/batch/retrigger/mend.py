@@ -13,7 +13,7 @@ from tminus.batch.load import Load
 from tminus.batch.owning import executing
 from tminus.batch.retrigger.groups import inner_of
 from tminus.batch.retrigger.reopen import editions, journal_of, reopen
-from tminus.core.accounting import Counts, Reject
+from tminus.core.accounting import LOOKS_LIKE_TOTALS, Counts, Reject
 from tminus.core.errors import UsageError
 from tminus.core.status import Purpose
 from tminus.store import rejects
@@ -80,6 +80,9 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
     load.refuse_other_target(journal.live)
     files = {file.name: file for file in loaded_files(connection, journal.live)}
     for row, text in texts:
+        if (text, row.reason) == (row.raw, LOOKS_LIKE_TOTALS):
+            mended.unchanged += 1
+            continue
         chunk = load.process(load.step.input.reread(load.shape, files.get(row.file_name), row.line, text))
         entry = chunk.entry(write_within(connection, writer, writer.prepare(chunk)))
         if not entry.rejects:

@@ -36,14 +36,18 @@ def dialect_without_header(lines: list[bytes], separators: str, names: Sequence[
     """And how many lines to pass over, as the file may name its columns after all."""
 
     def fitting_lines(dialect: Dialect) -> int:
-        return sum(len(_cells(dialect, line)) == len(names) for line in lines)
+        rows = (_cells(dialect, line) for line in lines)
+        return sum(len(cells) == dialect.width and not any(cells[len(names) :]) for cells in rows)
 
-    dialect = max((Dialect(separator, len(names)) for separator in separators), key=fitting_lines)
+    widths = len(names), len(names) + 1  # each line may end in a separator
+    dialect = max(
+        (Dialect(separator, width) for width in widths for separator in separators), key=fitting_lines
+    )
     filled = [line for line in lines if not dialect.is_blank(line)]
     if not filled:
         return dialect, 0
     dialect = replace(dialect, padded=_is_padded(dialect, filled))
-    has_header = list(map(normalise, _cells(dialect, filled[0]))) == list(map(normalise, names))
+    has_header = list(map(normalise, _cells(dialect, filled[0])[: len(names)])) == list(map(normalise, names))
     return dialect, lines.index(filled[0]) + 1 if has_header else 0
 
 

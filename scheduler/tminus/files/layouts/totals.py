@@ -6,6 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from tminus.core.accounting import LOOKS_LIKE_TOTALS
 from tminus.files.layouts.blocks import Block
 
 _LABEL = re.compile(
@@ -13,10 +14,6 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _FIGURE = re.compile(r"[-+−(]?[\d.,'\s]+[-)]?")
-_FAULT = (
-    "looks like a row of totals; remove it or set it aside with -p skip_limit=1 "
-    "(if it is a real row, rejects --apply then loads it)"
-)
 
 
 def without_totals(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -24,7 +21,7 @@ def without_totals(blocks: Iterator[Block]) -> Iterator[Block]:
         if _ends_like_totals(block):
             following = next((each for each in blocks if each.lines or each.faults), None)
             if following is None or not following.lines:
-                block.faults[block.lines[-1]] = _FAULT
+                block.faults[block.lines[-1]] = LOOKS_LIKE_TOTALS
                 block.lines, block.texts = block.lines[:-1], block.texts[:-1]
             blocks = chain([following] if following else [], blocks)
         yield block
