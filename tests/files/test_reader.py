@@ -58,7 +58,7 @@ def test_text_stays_as_it_is(each_office):
 BAD_ROWS = {
     "2,1.005,": ("amount", "never rounded"),
     "2,123456789.00,": ("amount", "more than 8 digits"),
-    "2,1e2,": ("amount", "has an exponent, so a spreadsheet may have rounded it"),
+    "2,1e2,": ("amount", "has an exponent, so a spreadsheet may have rounded it, found '1e2'"),
     "2,NaN,": ("amount", "must be a decimal number"),
     "2,1,123456789012345678901": ("memo", "longer than the column's 20"),
     ",1,x": ("id", "is empty"),

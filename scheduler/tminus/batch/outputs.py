@@ -26,9 +26,12 @@ def claim_paths(writer: Writer, step: StepContext) -> None:
             )
 
 
-def remove_outputs(old: Checkpoint, current: Iterable[Checkpoint]) -> None:
+def written_paths(editions: Iterable[Checkpoint]) -> set[str]:
+    return {state["path"] for edition in editions for state in carried_by(edition).get("outputs", ())}
+
+
+def remove_outputs(old: Checkpoint, kept: set[str]) -> None:
     """The files of a step or a partition that a reload no longer has. One that has changed is not ours."""
-    kept = {state["path"] for checkpoint in current for state in carried_by(checkpoint).get("outputs", ())}
     for state in carried_by(old).get("outputs", ()):
         path = Path(state["path"])
         if state["path"] not in kept and path.is_file() and path.stat().st_size == state["size"]:

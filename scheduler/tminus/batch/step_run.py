@@ -53,6 +53,10 @@ class Partition:
     values: Json  # in stored form
     lap: int | None
 
+    def preview(self, job: JobContext) -> StepContext:
+        """Its context without a run: no history, and no listeners."""
+        return StepContext(job, self.name, partition=living_form(self.values))
+
 
 def run_step(step: Step, job: JobContext, work: Work, partition: Partition | None = None) -> StepContext:
     """An error of the step ends it, and is in the result."""

@@ -4,6 +4,8 @@ import getpass
 import os
 import re
 import socket
+from collections import Counter
+from collections.abc import Iterable
 
 from tminus.core.errors import UsageError
 
@@ -22,3 +24,7 @@ def this_user() -> str:
     except (KeyError, OSError):  # a container's user may have no name
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"[:200]
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]

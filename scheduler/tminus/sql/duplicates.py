@@ -115,8 +115,9 @@ class Key:
             unlike = pc.invert(pc.coalesce(pc.equal(ours, theirs), both_empty))
             sides = (side.filter(unlike).to_pylist() for side in (numbers, as_texts(ours), their_texts))
             for row, our_text, their_text in zip(*sides, strict=True):
-                is_same = _means_the_same(fields[name], our_text, their_text, self._plan.upsert)
-                if row not in differences and not is_same:
+                if row in differences:
+                    continue
+                if not _means_the_same(fields[name], our_text, their_text, self._plan.upsert):
                     differences[row] = name, their_text
         return is_stored, differences
 
@@ -144,11 +145,11 @@ def _means_the_same(field: Field, ours: str | None, theirs: str | None, is_upser
     if ours is None or theirs is None:
         return False
     with suppress(ValueError, ArithmeticError):  # SQLite lets a column hold anything
-        if field.kind == Kind.FLOAT:
+        if field.kind == Kind.FLOAT and field.bits == 32:
             single, stored = array("f", [float(ours), float(theirs)])
             # MySQL shows six digits of a FLOAT. In doubt, an upsert writes.
             looks_the_same = not is_upsert and float(f"{single:.6g}") == float(theirs)
-            return field.bits == 32 and (single == stored or looks_the_same)
+            return single == stored or looks_the_same
         if field.kind == Kind.JSON:
             return bool(json.loads(ours, parse_float=Decimal) == json.loads(theirs, parse_float=Decimal))
         return field.kind == Kind.DECIMAL and Decimal(ours) == Decimal(theirs)

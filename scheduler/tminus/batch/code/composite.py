@@ -1,7 +1,7 @@
 """Writers made of writers: several at once, or one chosen for each item."""
 
 from abc import abstractmethod
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ from tminus.batch.listeners import check_function
 from tminus.batch.values.fields import ANYTHING, Shape
 from tminus.batch.values.items import to_items
 from tminus.core.errors import UsageError
+from tminus.core.names import repeated
 from tminus.store.database import Database
 from tminus.store.repository import DEFAULT
 
@@ -115,8 +116,7 @@ class RoutingWriter(_Composite):
     def open(self, faults: Faults, database: Database, connection: Connection) -> OpenWriter:
         parts = self.parts
         opened = [part.open(faults, database, connection) for part in parts]
-        uses = Counter(name for part in opened for name in {target.name for target in part.targets})
-        for name in (name for name, count in uses.items() if count > 1):
+        for name in repeated(name for part in opened for name in {target.name for target in part.targets}):
             raise UsageError(
                 f"two routes have different writers for {name}, so its rows would not go in in their order; "
                 "give the table one writer, and let a processor set what differs"

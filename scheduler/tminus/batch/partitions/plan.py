@@ -11,7 +11,7 @@ from tminus.batch.outputs import SharedPath, claim_paths
 from tminus.batch.step_run import Partition
 from tminus.batch.steps import ChunkStep, PartitionedStep
 from tminus.core.accounting import Json
-from tminus.core.changes import living_form, stored_form
+from tminus.core.changes import stored_form
 from tminus.core.errors import UsageError
 from tminus.store.checkpoints import digest
 from tminus.store.journal import Journal
@@ -44,9 +44,7 @@ def refuse_shared_paths(step: ChunkStep, job: JobContext, plan: list[Partition])
     """Partitions run in several processes, so none of them would notice."""
     for partition in plan:
         try:
-            claim_paths(
-                step.output, StepContext(job, partition.name, partition=living_form(partition.values))
-            )
+            claim_paths(step.output, partition.preview(job))
         except SharedPath:
             raise
         except UsageError:  # a listener may yet supply a name; if not, the partition says so

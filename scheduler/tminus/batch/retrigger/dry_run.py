@@ -16,7 +16,6 @@ from tminus.batch.retrigger.groups import swap_groups
 from tminus.batch.retrigger.scope import clear_scopes, distinct
 from tminus.batch.steps import JobStep, PartitionedStep, Step, chunk_step_in
 from tminus.core.accounting import Counts
-from tminus.core.changes import living_form
 from tminus.core.errors import AlreadyComplete
 from tminus.core.logs import log
 from tminus.core.status import Purpose, Status
@@ -145,7 +144,7 @@ def _parts(step: Step, job: JobContext, connection: Connection) -> list[StepCont
         return [context]
     checkpoint = _committed(context, connection)
     plan = make_plan(step, context, checkpoint.position if checkpoint else None)
-    return [StepContext(job, partition.name, partition=living_form(partition.values)) for partition in plan]
+    return [partition.preview(job) for partition in plan]
 
 
 def _committed(step: StepContext, connection: Connection) -> Checkpoint | None:

@@ -6,7 +6,7 @@ from tminus.batch.chunks import ChangedInput
 from tminus.batch.context import JobContext, StepContext
 from tminus.batch.job import Job
 from tminus.batch.load import Load
-from tminus.batch.outputs import remove_outputs
+from tminus.batch.outputs import remove_outputs, written_paths
 from tminus.batch.partitions.manager import run_partitions
 from tminus.batch.retrigger.groups import inner_of, is_swapped, swap_groups
 from tminus.batch.retrigger.reopen import editions, journal_of, reopen
@@ -45,8 +45,8 @@ class Reload:
         for name in self._staged:
             raise TminusError(f"the reload went on past {name}, whose old rows still stand; see that step")
         assert job.execution
-        every = list(editions(job))
-        current = [edition for edition in every if edition.epoch == job.execution.epoch]
+        every = editions(job)
+        kept = written_paths(edition for edition in every if edition.epoch == job.execution.epoch)
         for left in every:
             step = job.definition.steps.get(left.base_name)
             if left.epoch != job.execution.epoch and left.counts.read and step:
@@ -54,7 +54,7 @@ class Reload:
                     load = reopen(inner_of(step), job, left)
                     Swap(job, load.database, [], [load.journal], load.writer.tables).run()
                 elif not left.scope:
-                    remove_outputs(left, current)
+                    remove_outputs(left, kept)
                     journal = journal_of(job, left)
                     Swap(job, journal.database, [], [journal], []).run()
 

@@ -146,7 +146,7 @@ def texts_of(values: Any, kinds: set[type]) -> tuple[pa.Array, dict[int, str]]:
     """A column as text, and the rows whose text Unicode does not allow."""
     if not isinstance(values, list):
         return as_full_texts(values), {}
-    if kinds == {Decimal}:
+    if kinds == {Decimal}:  # str is quicker than as_text, and the same unless it writes an exponent
         quick = pa.array([None if value is None else str(value) for value in values], pa.string())
         if not may_hold(quick, b"Ee"):
             return quick, {}

@@ -1,11 +1,11 @@
 """Matches the names in an input, a file's header or an item's keys, to a writer's fields."""
 
 import difflib
-from collections import Counter
 from collections.abc import Sequence
 
 from tminus.batch.values.fields import Field, Kind, Shape, normalise
 from tminus.core.errors import UsageError
+from tminus.core.names import repeated
 
 _ALIKE = 0.85
 
@@ -17,10 +17,10 @@ class Mismatch(Exception):
 def match(names: Sequence[str], shape: Shape) -> tuple[dict[str, int], tuple[str, ...]]:
     """By field, the place of its name; and the names that nothing takes."""
     places = {normalise(name): place for place, name in enumerate(names)}
-    repeated = {name for name, count in Counter(map(normalise, names)).items() if count > 1}
+    twice = repeated(map(normalise, names))
     columns = {}
     for field in shape.fields:
-        if (name := normalise(field.input_name)) in repeated:
+        if (name := normalise(field.input_name)) in twice:
             raise Mismatch(f"names {field.input_name} twice; remove or rename one")
         if name in places:
             if field.unusable:

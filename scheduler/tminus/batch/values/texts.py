@@ -81,18 +81,22 @@ def as_text(value: Any) -> str | None:
     )
 
 
+def _known_form(value: Any) -> Any:
+    return _as_dict(value) or as_text(value)
+
+
+_encode_exactly = msgspec.json.Encoder(enc_hook=_known_form, decimal_format="number").encode
+
+
 def as_json(value: Any) -> str:
     """A decimal becomes a string, which no reader takes for a float."""
-    return json.dumps(value, default=lambda part: _as_dict(part) or as_text(part), ensure_ascii=False)
+    return json.dumps(value, default=_known_form, ensure_ascii=False)
 
 
 def as_exact_json(value: Any) -> str:
     """For a JSON column, where a number must stay a number."""
-    encoder = msgspec.json.Encoder(
-        enc_hook=lambda part: _as_dict(part) or as_text(part), decimal_format="number"
-    )
     try:
-        return encoder.encode(value).decode()
+        return _encode_exactly(value).decode()
     except UnicodeEncodeError:
         return as_json(value)  # the check of its text then makes it a reject
 

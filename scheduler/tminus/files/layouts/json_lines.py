@@ -1,7 +1,6 @@
 """JsonLines: one JSON object on each line."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from tminus.batch.values.matching import may_be_meant
 from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import as_exact_json
 from tminus.core.errors import BadFile, UsageError
+from tminus.core.names import repeated
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.blocks import Block, Header, place_names
 from tminus.files.layouts.dialect import Dialect
@@ -155,6 +155,5 @@ def _renamed(keys: tuple[str, ...], shape: Shape, header: Header) -> list[Any]:
 
 def _refuse_repeated_keys(line: bytes) -> None:
     """msgspec keeps the last of them."""
-    keys = Counter(key for key, _value in json.loads(line, object_pairs_hook=list))
-    for key in (key for key, count in keys.items() if count > 1):
+    for key in repeated(key for key, _value in json.loads(line, object_pairs_hook=list)):
         raise ValueError(f"names {key} twice")

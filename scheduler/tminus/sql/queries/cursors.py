@@ -1,7 +1,6 @@
 """The two ways through a query's rows, and back to where a step was."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -14,6 +13,7 @@ from tminus.batch.code.statements import Statement
 from tminus.batch.values.items import Rows
 from tminus.core.accounting import Json
 from tminus.core.errors import TminusError, UsageError
+from tminus.core.names import repeated
 from tminus.core.tagged import from_json, to_json
 from tminus.store.database import Database
 
@@ -178,7 +178,7 @@ class Pages(Cursor):
 
 
 def checked_names(names: list[str]) -> list[str]:
-    for name in (name for name, count in Counter(names).items() if count > 1):
+    for name in repeated(names):
         raise UsageError(f"the query has two columns named {name}; rename one with AS")
     return names
 

@@ -40,16 +40,16 @@ class ByKeyRange:
             isinstance(end, int) or (isinstance(end, Decimal) and end.as_tuple().exponent == 0)
             for end in (low, high)
         ):
-            raise UsageError(f"ByKeyRange needs a key of whole numbers, and {self.key} holds {low!r}")
-        if (
-            isinstance(low, Decimal) or database.backend.kind == "sqlite"
-        ):  # the type does not vouch for the rest
+            raise self._not_whole(low)
+        # There the type does not vouch for the keys between the ends.
+        if isinstance(low, Decimal) or database.backend.kind == "sqlite":
             between = f"SELECT {key} FROM {rows} WHERE {key} <> ROUND({key}) AND ABS({key}) < 1e15 LIMIT 1"
             for (fraction,) in query(database, between, step.values):
-                raise UsageError(
-                    f"ByKeyRange needs a key of whole numbers, and {self.key} holds {fraction!r}"
-                )
+                raise self._not_whole(fraction)
         cuts = sorted(
             {int(low) + (int(high) + 1 - int(low)) * number // grid_size for number in range(grid_size + 1)}
         )
         return [{"low": start, "high": end - 1} for start, end in pairwise(cuts)]
+
+    def _not_whole(self, value: object) -> UsageError:
+        return UsageError(f"ByKeyRange needs a key of whole numbers, and {self.key} holds {value!r}")
