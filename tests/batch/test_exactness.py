@@ -1,6 +1,7 @@
 """Values and rows that could change or vanish on their way between Python, files and tables."""
 
 import json
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -148,6 +149,19 @@ def test_routes_to_one_table_keep_the_order_of_the_items():
 
     assert stored(routed(upsert=True)) == {"1": 1}
     assert "different writers" in routed().message
+
+
+def test_callables_that_compare_equal_keep_their_own_routes():
+    @dataclass
+    class Collector:
+        items: list = field(default_factory=list)
+
+        def __call__(self, items):
+            self.items += items
+
+    one, two = Collector(), Collector()
+    load([1, 2], RoutingWriter(int, {1: one, 2: two}))
+    assert (one.items, two.items) == ([1], [2])
 
 
 def export(name, writer):

@@ -18,7 +18,7 @@ from tminus.store.database import Database, driver_error
 from tminus.store.repository import DEFAULT
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FunctionWriter(Writer):
     """Calls `function(items)` or `function(items, step)`. `step.connection` is in the chunk's transaction."""
 
@@ -29,6 +29,14 @@ class FunctionWriter(Writer):
 
     def __post_init__(self) -> None:
         check_function("a writer", self.function)
+
+    def __eq__(self, other: object) -> bool:
+        """Two callables may be equal, as two empty collectors are, and still write to different places."""
+        is_same_function = isinstance(other, FunctionWriter) and other.function is self.function
+        return is_same_function and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return id(self.function)
 
     @property
     def needs_database(self) -> bool:
