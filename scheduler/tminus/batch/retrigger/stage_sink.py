@@ -10,11 +10,10 @@ from sqlalchemy import Connection
 
 from tminus.batch.chunks import Chunk, Origin, Outcome, Sink
 from tminus.batch.load import Load
+from tminus.batch.retrigger.ahead import one_ahead
 from tminus.batch.values.items import to_batch
 from tminus.core.accounting import Json
 from tminus.store import stage
-
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
 class StageSink(Sink):
@@ -31,22 +30,31 @@ class StageSink(Sink):
             place = json.dumps(
                 [self._load.chunk_size, checkpoint.position, prepared.typed_for is self._load.shape]
             )
-            rows, buffer = (
-                to_batch(prepared.rows).replace_schema_metadata({"place": place}),
-                pa.BufferOutputStream(),
-            )
-            with pa.ipc.new_stream(buffer, rows.schema, options=_COMPRESSED) as stream:
-                stream.write_batch(rows)
-            stage.put(connection, checkpoint, buffer.getvalue().to_pybytes())
+            rows = to_batch(prepared.rows).replace_schema_metadata({"place": place})
+            stage.put(connection, checkpoint, _packed(rows))
         return Outcome()
 
 
 def staged_chunks(connection: Connection, load: Load) -> Generator[Chunk, None, None]:
-    for data in stage.chunks(connection, load.journal.current):
-        rows = pa.ipc.open_stream(data).read_next_batch()
+    for _data, rows in one_ahead(_unpacked, stage.chunks(connection, load.journal.current)):
         size, position, is_typed = json.loads(rows.schema.metadata[b"place"])
         typed_for = load.shape if is_typed else None
         yield Chunk(rows.replace_schema_metadata(), _origin(load, size, position), None, typed_for=typed_for)
+
+
+def _packed(rows: pa.RecordBatch) -> bytes:
+    """Compressed as a whole: PostgreSQL would try again on a value that begins with a plain header."""
+    buffer = pa.BufferOutputStream()
+    with (
+        pa.CompressedOutputStream(buffer, "zstd") as packer,
+        pa.ipc.new_stream(packer, rows.schema) as stream,
+    ):
+        stream.write_batch(rows)
+    return bytes(buffer.getvalue())
+
+
+def _unpacked(data: bytes) -> pa.RecordBatch:
+    return pa.ipc.open_stream(pa.CompressedInputStream(pa.BufferReader(data), "zstd")).read_next_batch()
 
 
 def _origin(load: Load, size: int, position: Json | None) -> Callable[[int], Origin]:

@@ -1,18 +1,17 @@
 """The one transaction in which a reload replaces rows, rejects, counts and files."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 from sqlalchemy import Connection
 
-from tminus.batch.chunks import Chunk, OpenWriter, Scoped, write_within
+from tminus.batch.chunks import Scoped, write_within
 from tminus.batch.context import JobContext
 from tminus.batch.load import Load
 from tminus.batch.loop import check_counts, tell_of_skips
+from tminus.batch.retrigger.ahead import one_ahead
 from tminus.batch.retrigger.scope import clear_scopes
 from tminus.batch.retrigger.stage_sink import staged_chunks
 from tminus.core.accounting import Counts
@@ -78,7 +77,7 @@ def _write(connection: Connection, load: Load, rejected_before: int) -> int:
     staged, counts = journal.current, Counts()
     chunks = staged_chunks(connection, load) if is_staged else load.reader.chunks(load.chunk_size, None)
     with closing(chunks):
-        for chunk, prepared in _prepared_ahead(map(load.process, chunks), load.writer):
+        for chunk, prepared in one_ahead(load.writer.prepare, map(load.process, chunks)):
             context.job.check()
             entry = chunk.entry(write_within(connection, load.writer, prepared))
             check_counts(entry, rejected_before + counts.rejected, load.skip_limit)
@@ -90,15 +89,3 @@ def _write(connection: Connection, load: Load, rejected_before: int) -> int:
             done = counts.read / staged.counts.read if is_staged else chunk.done
             context.job.options.watcher.progress("swap", counts, done)
     return counts.rejected
-
-
-def _prepared_ahead(chunks: Iterable[Chunk], writer: OpenWriter) -> Iterator[tuple[Chunk, Any]]:
-    with ThreadPoolExecutor(1, "prepare") as helper:
-        waiting = None
-        for chunk in chunks:
-            following = chunk, helper.submit(writer.prepare, chunk)
-            if waiting:
-                yield waiting[0], waiting[1].result()
-            waiting = following
-        if waiting:
-            yield waiting[0], waiting[1].result()
