@@ -1,7 +1,7 @@
 # Each target installs what it needs into .venv. ARGS goes to the program: make bench ARGS='--rows 200000'
 
-PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+PYTHON ?= $(shell for python in python3 python3.15; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -44,7 +44,7 @@ constraints:
 		'mysql-server=8.4' 'mysql-client=8.4' || { rm -rf $@; exit 1; }
 
 $(BIN)/pip:
-	@test -n '$(PYTHON)' || { echo 'tminus needs Python 3.11 or later; name it with PYTHON=...' >&2; exit 1; }
+	@test -n '$(PYTHON)' || { echo 'tminus needs Python 3.15 or later; name it with PYTHON=...' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # pip compiles what it copies, but an editable install copies nothing of ours.

@@ -224,3 +224,14 @@ def test_every_item_is_accounted_for_whatever_the_crash(fates, chunk_size, crash
     assert trial.query("SELECT n FROM t") == [(n,) for n, fate in enumerate(fates) if fate == "."]
     assert trial.counts == Counts(len(fates), fates.count("."), 0, fates.count("f"), len(rejected))
     assert [reject.line for reject in trial.rejects] == rejected
+
+
+def test_an_annotation_may_name_what_only_a_type_checker_imports():
+    def double(item: Plain, step: OnlyForTypeCheckers):  # noqa: F821
+        return Plain(item.id, item.amount * 2)
+
+    def unknown(item: OnlyForTypeCheckers):  # noqa: F821
+        return item
+
+    assert stored(process(double)) == {"007": 3, "2": 4, "3": -6}
+    assert "must be known when it runs" in process(unknown).message

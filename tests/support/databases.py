@@ -58,7 +58,7 @@ class DatabaseServer(Server):
     def _answers(self):
         try:
             self._connect(None).close()
-        except (psycopg.OperationalError, pymysql.OperationalError):
+        except psycopg.OperationalError, pymysql.OperationalError:
             return False
         return True
 

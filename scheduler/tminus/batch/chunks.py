@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 from sqlalchemy import Connection
@@ -17,10 +17,8 @@ from tminus.core.errors import TminusError, UsageError
 from tminus.store.database import Database
 from tminus.store.journal import Entry, Target
 from tminus.store.repository import DEFAULT
-
-if TYPE_CHECKING:
-    from tminus.batch.code.faults import Faults
-    from tminus.batch.context import StepContext
+lazy from tminus.batch.code.faults import Faults
+lazy from tminus.batch.context import StepContext
 
 Origin = tuple[str, int, str]  # file, line, raw text
 Problems = dict[int, tuple[str | None, str]]  # by row: column, reason
@@ -43,7 +41,7 @@ class Chunk:
         origins = ((self.origin(row), problem) for row, problem in sorted(problems.items()))
         return [Reject(file, line, *problem, raw) for (file, line, raw), problem in origins]
 
-    def only(self, numbers: Sequence[int]) -> "Chunk":
+    def only(self, numbers: Sequence[int]) -> Chunk:
         """Some of the rows, for a writer."""
         if isinstance(self.rows, list):
             rows = [self.rows[number] for number in numbers]
@@ -51,7 +49,7 @@ class Chunk:
             rows = self.rows.take(pa.array(numbers, pa.int64()))
         return replace(self, rows=rows, origin=lambda row: self.origin(numbers[row]))
 
-    def entry(self, outcome: "Outcome") -> Entry:
+    def entry(self, outcome: Outcome) -> Entry:
         set_aside = len(self.unreadable) + len(self.unprocessed)
         counts = Counts(
             read=len(self.rows) + set_aside + self.duplicates + self.filtered,
@@ -76,7 +74,7 @@ class Outcome:
     duplicates: int = 0
     refused: Problems = field(default_factory=dict)
 
-    def add(self, other: "Outcome", numbers: Sequence[int] | None = None) -> "Outcome":
+    def add(self, other: Outcome, numbers: Sequence[int] | None = None) -> Outcome:
         """If `other` is of some of the rows, `numbers` says which."""
         self.written += other.written
         self.duplicates += other.duplicates
@@ -97,7 +95,7 @@ class OpenReader(ABC):
         """Raise ChangedInput unless the input begins with these files."""
 
     @abstractmethod
-    def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
+    def chunks(self, size: int, position: Json | None) -> Generator[Chunk]:
         """The chunks after `position`."""
 
 
@@ -112,12 +110,12 @@ class Reader(ABC):
         return True
 
     def before_partitions(  # noqa: B027 (most readers have no files)
-        self, step: "StepContext", names: Set[str], loaded: Sequence[LoadedFile]
+        self, step: StepContext, names: Set[str], loaded: Sequence[LoadedFile]
     ) -> None:
         """Get what the partitions share. They have values of these `names`, and have `loaded` these files."""
 
     @abstractmethod
-    def open(self, faults: "Faults", shape: Shape, database: Database) -> OpenReader:
+    def open(self, faults: Faults, shape: Shape, database: Database) -> OpenReader:
         """`shape` is what the next in line takes, and `database` is where the checkpoint is."""
 
     def reread(self, shape: Shape, file: LoadedFile | None, line: int, text: str) -> Chunk:
@@ -150,7 +148,7 @@ class Sink(ABC):
         """Write as if row by row. Earlier chunks are committed."""
 
     @property
-    def outputs(self) -> Sequence["Output"]:
+    def outputs(self) -> Sequence[Output]:
         return ()
 
 
@@ -227,12 +225,12 @@ class Writer(ABC):
     def table_names(self) -> set[str]:
         return set()
 
-    def paths(self, step: "StepContext") -> list[Path]:
+    def paths(self, step: StepContext) -> list[Path]:
         """The files that it would write."""
         return []
 
     @abstractmethod
-    def open(self, faults: "Faults", database: Database, connection: Connection) -> OpenWriter: ...
+    def open(self, faults: Faults, database: Database, connection: Connection) -> OpenWriter: ...
 
 
 def write_within(connection: Connection, writer: OpenWriter, prepared: Any) -> Outcome:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Connection, CursorResult
 
@@ -21,9 +21,7 @@ from tminus.core.status import Status
 from tminus.store.executions import Execution, instance_name
 from tminus.store.repository import DEFAULT, Repository
 from tminus.store.step_executions import StepExecutions
-
-if TYPE_CHECKING:
-    from tminus.batch.job import Job
+lazy from tminus.batch.job import Job
 
 EXECUTING = "EXECUTING"
 
@@ -60,11 +58,11 @@ class Options:
 class JobContext:
     """A running job. The docs name the members that are for users."""
 
-    definition: "Job"
+    definition: Job
     parameters: BoundParameters
     repository: Repository
     options: Options
-    parent: "JobContext | None" = None  # if it is a step of another job
+    parent: JobContext | None = None  # if it is a step of another job
     context: Json = field(default_factory=dict)
     status: Status = Status.STARTED
     exit_code: str = EXECUTING
@@ -75,7 +73,7 @@ class JobContext:
     is_worker: bool = False
     _saved: Json = field(default_factory=dict)
     _shared: dict[object, Any] = field(default_factory=dict)
-    _lock: "threading.RLock" = field(default_factory=threading.RLock)
+    _lock: threading.RLock = field(default_factory=threading.RLock)
 
     @property
     def name(self) -> str:
@@ -125,7 +123,7 @@ class JobContext:
                 self._shared[definition] = make()
             return self._shared[definition]
 
-    def branch(self) -> "JobContext":
+    def branch(self) -> JobContext:
         """For work that runs beside other work. It has its own copy of the context."""
         return replace(self, context=living_form(stored_form(self.context)))
 

@@ -90,7 +90,7 @@ def _bind(job: Job, given: Mapping[str, Any], repository: Repository, options: O
     return job.bind(given)
 
 
-def _follow_flow(job: JobContext, steps: "_Steps") -> None:
+def _follow_flow(job: JobContext, steps: _Steps) -> None:
     hooks, walk = Hooks(job.definition.listeners), Walk(job, steps.run, steps.due)
     error: BaseException | None
     try:
@@ -180,7 +180,7 @@ def _result(job: JobContext, error: BaseException | None) -> JobResult:
         result = replace(result, counts=job.counts, open_rejects=open_rejects)
         if isinstance(error, Refused) and not job.execution:
             result = job.repository.db.read(partial(_as_it_stands, job, result))
-    except (TminusError, Stopped):
+    except TminusError, Stopped:
         if error is None:
             raise
     return result

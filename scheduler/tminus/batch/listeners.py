@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,8 +77,8 @@ def check_function(role: str, function: object) -> None:
 def arguments_taken(function: Callable[..., Any]) -> int | None:
     """How many it needs. None if it does not say, or takes any number."""
     try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
+        parameters = inspect.signature(function, annotation_format=Format.FORWARDREF).parameters.values()
+    except TypeError, ValueError:
         return None
     if any(parameter.kind == parameter.VAR_POSITIONAL for parameter in parameters):
         return None

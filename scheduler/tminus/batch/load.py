@@ -53,7 +53,7 @@ class Load:
     def loaded_files(self) -> list[LoadedFile]:
         return self.database.read(partial(loaded_files, checkpoint=self.journal.current))
 
-    def fill(self, sink: Sink, check_resume: Callable[["Load"], None], staging: bool = False) -> None:
+    def fill(self, sink: Sink, check_resume: Callable[[Load], None], staging: bool = False) -> None:
         """Put the rest of the input into `sink`. Only the writer gets it processed."""
         journal, context, reader = self.journal, self.context, self.reader
 

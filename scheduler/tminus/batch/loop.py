@@ -126,7 +126,7 @@ class ChunkLoop:
                 # What was read before a reader's error is committed, and an earlier error comes first.
                 previous.result()
 
-    def _commit_in_lane(self, ready: _Ready, previous: "Future[None]") -> None:
+    def _commit_in_lane(self, ready: _Ready, previous: Future[None]) -> None:
         try:
             if previous.done() or time.monotonic() < self._serial_until:
                 previous.result()
@@ -136,14 +136,14 @@ class ChunkLoop:
             previous.result()
             raise
 
-    def _commit(self, ready: _Ready, previous: "Future[None]") -> None:
+    def _commit(self, ready: _Ready, previous: Future[None]) -> None:
         with self._journal.database.explaining():
             self._write_and_commit(ready, previous)
         self._step.counts = self._journal.current.counts
         self._journal.publish()
         self._step.job.options.watcher.progress(self._step.name, self._step.counts, ready.chunk.done)
 
-    def _write_and_commit(self, ready: _Ready, previous: "Future[None]") -> None:
+    def _write_and_commit(self, ready: _Ready, previous: Future[None]) -> None:
         connection, sink = self._connection(), self._sink
         began = time.monotonic()
 

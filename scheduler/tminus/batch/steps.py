@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tminus.batch.chunks import Reader, Writer
 from tminus.batch.code.composite import AnyWriter, as_writer
@@ -17,10 +17,8 @@ from tminus.batch.listeners import STEP_HOOKS, check_function, check_listeners, 
 from tminus.core.errors import UsageError, suggest
 from tminus.core.names import check_name
 from tminus.store.repository import DEFAULT
-
-if TYPE_CHECKING:
-    from tminus.batch.context import StepContext
-    from tminus.batch.job import Job
+lazy from tminus.batch.context import StepContext
+lazy from tminus.batch.job import Job
 
 _MOST_AT_ONCE = 64
 
@@ -130,10 +128,10 @@ class Tasklet(Step):
 class JobStep(Step):
     """Launches another job. It gets those of this job's parameters that it declares, and `parameters`."""
 
-    job: "Job"
+    job: Job
     parameters: Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None = None
 
-    def given(self, context: "StepContext") -> dict[str, Any]:
+    def given(self, context: StepContext) -> dict[str, Any]:
         ours, more = context.parameters, self.parameters or {}
         given = {name: value for name, value in ours.items() if self.job.declares(name) and value is not None}
         given |= {name: ours[name] for name in ("skip_limit", "chunk_size")}

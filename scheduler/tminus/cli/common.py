@@ -4,15 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from tminus.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from tminus.core.settings import Settings
-    from tminus.operations.desk import Desk, Subject
+lazy from tminus.core.settings import Settings, load_settings
+lazy from tminus.operations.desk import Desk, Subject
 
 Name = Annotated[str, Argument(metavar="NAME", help="A handler, or a job that has none.")]
 Which = Annotated[
@@ -26,8 +24,7 @@ Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why; the
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def workspace_settings() -> "Settings":
-    from tminus.core.settings import load_settings
+def workspace_settings() -> Settings:
 
     folder = Path(os.environ.get("TMINUS_WORKSPACE", ".")).resolve()
     if (
@@ -42,11 +39,12 @@ def workspace_settings() -> "Settings":
 
 
 @contextmanager
-def open_desk(stoppable: bool = False, settings: "Settings | None" = None) -> Iterator["Desk"]:
+def open_desk(stoppable: bool = False, settings: Settings | None = None) -> Iterator[Desk]:
     from tminus.core.process import prepare_process, stop_on_signals
 
     stop = stop_on_signals() if stoppable else None
 
+    # Now, and not lazily: `prepare_process` freezes what is loaded.
     from tminus.operations.desk import Desk
     from tminus.store.repository import Repository
 
@@ -64,7 +62,6 @@ def parse_parameters(given: list[str] | None) -> dict[str, str]:
     return parameters
 
 
-def subject(which: str, date: str | None, parameters: list[str] | None) -> "Subject":
-    from tminus.operations.desk import Subject
+def subject(which: str, date: str | None, parameters: list[str] | None) -> Subject:
 
     return Subject(which, date, parse_parameters(parameters))

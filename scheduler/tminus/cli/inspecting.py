@@ -2,16 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from tminus.cli.common import AsJson, Date, Parameters, Reason, Which, open_desk, subject
 from tminus.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from tminus.batch.retrigger.mend import Mended
-    from tminus.operations.desk import Desk
+lazy from tminus.batch.retrigger.mend import Mended
+lazy from tminus.operations.desk import Desk
 
 
 def status(
@@ -87,7 +85,7 @@ def rejects(
             )
 
 
-def _export(desk: "Desk", execution: Any, file: Path, as_json: bool) -> None:
+def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
     from tminus.cli.output import print_json, say
     from tminus.operations.rejects import export
 
@@ -107,7 +105,7 @@ def _export(desk: "Desk", execution: Any, file: Path, as_json: bool) -> None:
         say(f"{count:,} rejects written to {file}; edit the column raw, then: {how}")
 
 
-def _report(mended: "Mended", as_json: bool) -> None:
+def _report(mended: Mended, as_json: bool) -> None:
     from tminus.cli.output import print_json, say
 
     if as_json:

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
@@ -18,12 +18,10 @@ from tminus.cli.common import (
     parse_parameters,
     subject,
 )
-
-if TYPE_CHECKING:
-    from tminus.cli.progress import Display
-    from tminus.operations.desk import Desk
-    from tminus.operations.running import Order
-    from tminus.runners.execute import Report
+lazy from tminus.cli.progress import Display
+lazy from tminus.operations.desk import Desk, name_of
+lazy from tminus.operations.running import Order
+lazy from tminus.runners.execute import Report
 
 
 def run(
@@ -40,16 +38,13 @@ def run(
 ) -> None:
     """Run a date now; without --date, that of the latest fire."""
     with open_desk(stoppable=True) as desk:
-        from tminus.operations.running import Order
-
         order = Order(name, date, first, last, parse_parameters(parameters), reload, reason, files, dry_run)
         status = carry_out(desk, order, as_json)
     raise Exit(status)
 
 
-def carry_out(desk: "Desk", order: "Order", as_json: bool) -> int:
+def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
     from tminus.cli.output import plugins_muted, say
-    from tminus.cli.progress import Display
     from tminus.operations import running
 
     reports: list[Report] = []
@@ -71,9 +66,7 @@ def carry_out(desk: "Desk", order: "Order", as_json: bool) -> int:
     return running.exit_status(reports, is_range=bool(order.first))
 
 
-def _print_report(
-    name: str, report: "Report", display: "Display", as_json: bool, dry_run: bool = False
-) -> None:
+def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:
     from tminus.cli import output
     from tminus.core.accounting import Reject
 
@@ -123,7 +116,6 @@ def stop(
     with open_desk() as desk:
         from tminus.cli.output import print_json, say
         from tminus.operations import control
-        from tminus.operations.desk import name_of
 
         for execution in control.stop(desk, subject(which, date, parameters), force):
             if as_json:
@@ -139,7 +131,6 @@ def restart(which: Which, date: Date = None, parameters: Parameters = None, as_j
     """Resume a failed or stopped execution, with the parameters that it had."""
     with open_desk(stoppable=True) as desk:
         from tminus.cli.output import plugins_muted
-        from tminus.cli.progress import Display
         from tminus.operations import running
 
         wanted = subject(which, date, parameters)

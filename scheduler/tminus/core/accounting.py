@@ -22,10 +22,10 @@ class Counts:
     filtered: int = 0
     rejected: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
-    def __sub__(self, other: "Counts") -> "Counts":
+    def __sub__(self, other: Counts) -> Counts:
         return Counts(**{name: value - getattr(other, name) for name, value in vars(self).items()})
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ class Changes:
     removed: list[str] = field(default_factory=list)
 
     @classmethod
-    def between(cls, before: Json, after: Json) -> "Changes":
+    def between(cls, before: Json, after: Json) -> Changes:
         written = {key: value for key, value in after.items() if key not in before or before[key] != value}
         return cls(written, sorted(before.keys() - after.keys()))
 

@@ -21,7 +21,7 @@ def check_name(kind: str, name: str) -> None:
 def this_user() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"[:200]
 

@@ -43,7 +43,7 @@ class OpenFiles(OpenReader):
                     f"{name} is new, and sorts before {old.name}, of which rows are loaded; {_CURE}"
                 )
 
-    def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
+    def chunks(self, size: int, position: Json | None) -> Generator[Chunk]:
         try:
             yield from self._chunks(size, position)
         except BadFile as error:

@@ -91,5 +91,5 @@ def _value(template: str, name: str, spec: str, parameters: Mapping[str, Any], i
         raise UsageError(f"the parameter {name} becomes part of a file name, so {value!r} is not allowed")
     try:
         return format(value, spec)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"the pattern {template!r} cannot spell {name}, {value!r}, as {spec}") from None

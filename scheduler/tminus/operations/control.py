@@ -1,7 +1,7 @@
 """Stops and abandons."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tminus.core.errors import Refused, UsageError
 from tminus.core.parameters import BoundParameters
@@ -10,10 +10,8 @@ from tminus.operations.desk import Desk, Subject, checked_reason, name_of, nothi
 from tminus.store import history, tables
 from tminus.store.eviction import evict_by_force, evict_dead_owners
 from tminus.store.executions import ask_to_stop
-
-if TYPE_CHECKING:
-    from tminus.batch.context import JobContext
-    from tminus.batch.retrigger.abandon import Abandoned
+lazy from tminus.batch.context import JobContext, Options
+lazy from tminus.batch.retrigger.abandon import Abandoned
 
 _STOP_SECONDS = 5  # how long we watch for the stop; it stays asked for
 
@@ -42,7 +40,7 @@ def stop(desk: Desk, subject: Subject, force: bool) -> list[Any]:
         time.sleep(0.05)
 
 
-def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None) -> tuple[str, "Abandoned"]:
+def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None) -> tuple[str, Abandoned]:
     from tminus.batch.retrigger import abandon as batch  # `stop` should not wait for the engine's imports
 
     found = desk.execution(subject)
@@ -55,9 +53,8 @@ def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None)
     return name_of(latest), batch.abandon(context_of(desk, latest, checked_reason(reason)), remove_rows)
 
 
-def context_of(desk: Desk, execution: Any, reason: str | None) -> "JobContext":
+def context_of(desk: Desk, execution: Any, reason: str | None) -> JobContext:
     """For more work on an execution's instance."""
-    from tminus.batch.context import JobContext, Options
 
     job = desk.plugins.job(execution.job_name)
     declared = {parameter.name for parameter in job.parameters}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tminus.core.errors import UsageError
 from tminus.core.names import this_user
@@ -14,9 +14,7 @@ from tminus.store import history, tables
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.executions import instance_name
 from tminus.store.repository import Repository
-
-if TYPE_CHECKING:
-    from tminus.workspace.plugins import Plugins
+lazy from tminus.workspace.plugins import Plugins, load_plugins
 
 _LONGEST_REASON = 2000
 
@@ -40,8 +38,7 @@ class Desk:
     user: str = field(default_factory=this_user)
 
     @cached_property
-    def plugins(self) -> "Plugins":
-        from tminus.workspace.plugins import load_plugins  # slow, and many commands do without
+    def plugins(self) -> Plugins:
 
         return load_plugins(Path(self.repository.settings.workspace))
 

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tminus.core.accounting import Counts, Json, Reject
 from tminus.operations.desk import Desk, Subject
 from tminus.store import history, rejects, tables
 from tminus.store.eviction import evict_dead_owners
-
-if TYPE_CHECKING:
-    from tminus.batch.job import Job
+lazy from tminus.batch.job import Job
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class Explorer:
     def job_names(self) -> list[str]:
         return history.job_names(self._repository)
 
-    def instances(self, job: "str | Job | None" = None, limit: int = 100) -> list[JobInstance]:
+    def instances(self, job: str | Job | None = None, limit: int = 100) -> list[JobInstance]:
         """The latest first."""
         evict_dead_owners(self._repository)
         names = ("job", "business_date", "parameters", "state", "open_rejects", "execution_id")
@@ -78,7 +76,7 @@ class Explorer:
         ]
 
     def executions(
-        self, of: "str | Job | JobInstance | None" = None, *, running: bool = False, limit: int = 100
+        self, of: str | Job | JobInstance | None = None, *, running: bool = False, limit: int = 100
     ) -> list[JobExecution]:
         """Those of a job, of an instance, or all; the latest first."""
         evict_dead_owners(self._repository)
@@ -118,5 +116,5 @@ class Explorer:
         )
 
 
-def _name_of(job: "str | Job") -> str:
+def _name_of(job: str | Job) -> str:
     return job if isinstance(job, str) else job.name

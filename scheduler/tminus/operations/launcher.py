@@ -30,7 +30,7 @@ class Started:
     """A job that runs in the background."""
 
     execution_id: int
-    _outcome: "Future[JobResult]"
+    _outcome: Future[JobResult]
 
     def result(self, timeout: float | None = None, *, check: bool = True) -> JobResult:
         return _checked(self._outcome.result(timeout), check)

@@ -5,16 +5,14 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from tminus.core.accounting import Json
 from tminus.core.errors import BadFile, Refused, UsageError
 from tminus.operations.control import context_of
 from tminus.operations.desk import Desk, checked_reason, name_of
 from tminus.store import history, rejects
-
-if TYPE_CHECKING:
-    from tminus.batch.retrigger.mend import Mended, Place
+lazy from tminus.batch.retrigger.mend import Mended, Place
 
 _COLUMNS = ("id", "file", "line", "column", "reason", "raw")
 # A spreadsheet would run these as a formula. The apostrophe is doubled too, so that taking it off is exact.
@@ -44,7 +42,7 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
     return count
 
 
-def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> "Mended":
+def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> Mended:
     from tminus.batch.retrigger import mend
 
     reason = checked_reason(reason, "--apply")
@@ -61,7 +59,7 @@ def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> "Mended
     return mend.apply(context_of(desk, execution, reason), texts)
 
 
-def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) -> "Mended":
+def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) -> Mended:
     from tminus.batch.retrigger import mend
 
     reason = checked_reason(reason, "--dismiss")
@@ -75,11 +73,11 @@ def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) 
     return mend.dismiss(context_of(desk, execution, reason), places)
 
 
-def _place(reject: Json) -> "Place":
+def _place(reject: Json) -> Place:
     return reject["id"], reject["file"], reject["line"]
 
 
-def _read_export(file: Path) -> dict["Place", str]:
+def _read_export(file: Path) -> dict[Place, str]:
     try:
         text = file.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -98,7 +96,7 @@ def _read_export(file: Path) -> dict["Place", str]:
     raise BadFile(str(file), "needs the columns id, file, line and raw, as rejects --export writes them")
 
 
-def _read_rows(file: str, reader: Any, header: list[str]) -> dict["Place", str]:
+def _read_rows(file: str, reader: Any, header: list[str]) -> dict[Place, str]:
     texts: dict[Place, str] = {}
     try:
         for row in filter(any, reader):

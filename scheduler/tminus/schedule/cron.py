@@ -248,7 +248,7 @@ def _quartz_weekdays(text: str) -> DayRule:
 def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         hint = suggest(name, available_timezones())
         nearest = f" ({hint})" if hint.endswith("?") else ""
         raise UsageError(

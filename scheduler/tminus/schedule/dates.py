@@ -14,7 +14,7 @@ class DateRule:
 
     days_back: int = 0
 
-    def __sub__(self, days: int) -> "DateRule":
+    def __sub__(self, days: int) -> DateRule:
         if not isinstance(days, int) or days < 0:
             raise UsageError(f"a business date is T, or T - n for a whole number of days, found T - {days!r}")
         return DateRule(self.days_back + days)

@@ -4,17 +4,13 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
-from typing import TYPE_CHECKING, TypeVar
 
 from tminus.core.errors import UsageError
 from tminus.core.names import check_name
 from tminus.schedule.cron import Cron, parse_zone
 from tminus.schedule.dates import DateRule, T
+lazy from tminus.schedule.run import Run
 
-if TYPE_CHECKING:
-    from tminus.schedule.run import Run
-
-Function = TypeVar("Function", bound=Callable[["Run"], object])
 _LABEL = "__tminus_handlers__"
 
 
@@ -68,11 +64,11 @@ class Schedule:
 @dataclass(frozen=True)
 class Handler:
     name: str
-    function: Callable[["Run"], object]
+    function: Callable[[Run], object]
     schedule: Schedule
 
 
-def handler(
+def handler[Function: Callable[[Run], object]](
     name: str,
     *,
     cron: str | None = None,
@@ -88,7 +84,7 @@ def handler(
         raise UsageError("write a handler's business_date as T or T - n, with T from tminus")
     try:
         due = None if deadline is None else time.fromisoformat(deadline)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f'write the deadline as a time of day, as in "07:00", found {deadline!r}') from None
     schedule = Schedule(cron, zone, business_date.days_back, due)
 

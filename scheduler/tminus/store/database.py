@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import URL, Connection, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -12,8 +12,6 @@ from tminus.core.errors import Outage, TminusError, UsageError
 from tminus.core.patience import FIRST_CONTACT_SECONDS, Patience
 from tminus.core.settings import Settings
 from tminus.store.backends.base import Backend
-
-Result = TypeVar("Result")
 
 
 class Database:
@@ -26,10 +24,10 @@ class Database:
         self._stop = stop
         self._broken: set[int] = set()  # sessions that the server may not know to be dead
 
-    def read(self, work: Callable[[Connection], Result]) -> Result:
+    def read[Result](self, work: Callable[[Connection], Result]) -> Result:
         return self.write(work, reading=True)
 
-    def write(
+    def write[Result](
         self, work: Callable[[Connection], Result], outage_seconds: float | None = None, **options: Any
     ) -> Result:
         """Run `work` in a transaction. It runs again if the commit's answer is lost, and must allow that."""
@@ -105,7 +103,7 @@ def driver_error(error: BaseException) -> BaseException:
 def _backend(name: str, written: str, settings: Settings, token: str) -> Backend:
     try:
         url = make_url(written)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = URL.create("unknown")
     kind = url.get_backend_name()
     if "@" in (url.host or ""):

@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from tminus.core.errors import BadItem, Stopped, TminusError, UsageError, describe
 from tminus.core.logs import log
-
-if TYPE_CHECKING:
-    from tminus.batch.context import StepContext
+lazy from tminus.batch.context import StepContext
 
 Errors = type[Exception] | Sequence[type[Exception]]
 SkipPolicy = Callable[[Exception], bool]
 RetryPolicy = Callable[[Exception, int], float | None]  # after attempt n: the seconds to wait, or None
-Result = TypeVar("Result")
 
 # Faults of the program or of its surroundings. Skipping them would set good rows aside.
 _NEVER_SKIPPED = (
@@ -63,7 +60,7 @@ def check_policies(step: str, skip: Errors | SkipPolicy, retry: RetryPolicy | No
 class Faults:
     """A step's policies at work."""
 
-    step: "StepContext"
+    step: StepContext
     skip: Errors | SkipPolicy = ()
     retry: RetryPolicy | None = None
     skip_limit: int = 0
@@ -84,7 +81,7 @@ class Faults:
             else bool(named)
         )
 
-    def attempt(self, work: Callable[[], Result], failed: Exception | None = None) -> Result:
+    def attempt[Result](self, work: Callable[[], Result], failed: Exception | None = None) -> Result:
         """`work`, with its retries. The caller may have made the first attempt, which `failed`."""
         number = 0
         while True:

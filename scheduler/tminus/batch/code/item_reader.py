@@ -154,7 +154,7 @@ class _OpenItems(OpenReader):
     def __init__(self, reader: ItemReader, faults: Faults) -> None:
         self._reader, self._faults = reader, faults
 
-    def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
+    def chunks(self, size: int, position: Json | None) -> Generator[Chunk]:
         step, source = self._faults.step, self._reader.source
         mapping = Mapping(self._reader.mapper, self._faults, step.name)
         progress = Progress(

@@ -37,7 +37,7 @@ class Place:
         places = (target.at if isinstance(target, StopAndRestart) else target for target in targets)
         return [place for place in places if isinstance(place, int)]
 
-    def flows(self) -> Iterator["Flow"]:
+    def flows(self) -> Iterator[Flow]:
         for inner in self.node.branches if isinstance(self.node, Split) else [self.node]:
             if isinstance(inner, Flow):
                 yield from inner.flows()
@@ -71,7 +71,7 @@ class Flow(Node):
             if number in reached
         }
 
-    def flows(self) -> Iterator["Flow"]:
+    def flows(self) -> Iterator[Flow]:
         """Itself, and those within it."""
         yield self
         for place in self.places:

@@ -16,7 +16,7 @@ class Node:
 
     name: str
 
-    def on(self, routes: Mapping[str, Any]) -> "Routed":
+    def on(self, routes: Mapping[str, Any]) -> Routed:
         """By pattern of exit codes: steps to run before the flow goes on, a step's name, or an ending."""
         if not isinstance(routes, Mapping) or not routes or not all(isinstance(key, str) for key in routes):
             raise UsageError(f'write the routes of {self.name!r} as in .on({{"FAILED": alert, "*": NEXT}})')

@@ -66,7 +66,7 @@ class Process:
             json.loads(json.dumps(get_contextvars(), default=str)),
         )
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> Process:
         return self
 
     def __exit__(self, *_error: object) -> None:
@@ -78,7 +78,7 @@ class Process:
             self._line.send_bytes(msgspec.json.encode(partition))
             while not isinstance(message := self._next_message(), Ended):
                 watcher.progress(message.step, message.counts, None)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             ended = Ended.by(TminusError(f"its process ended with status {self._end()}"))
             steps, ending = self._job.steps, Ending(ended.status, ended.exit_code, ended.message)
             steps.end(partition.name, steps.start(partition.name), ending, 0, {}, Changes())

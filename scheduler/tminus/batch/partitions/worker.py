@@ -68,7 +68,7 @@ class Ended(msgspec.Struct, tag=True):
     kind: int = -1  # of the error, in _KINDS
 
     @classmethod
-    def by(cls, error: BaseException) -> "Ended":
+    def by(cls, error: BaseException) -> Ended:
         ending = ending_of(error)
         kind = next((number for number, kind in enumerate(_KINDS) if isinstance(error, kind)), -1)
         return cls(ending.status, ending.exit_code, ending.message, kind)
@@ -102,7 +102,7 @@ class _Parent(Watcher):
             while True:
                 message = self._line.recv_bytes()
                 self._stop.set() if message == STOP else self.orders.put(message)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             os._exit(1)  # the lease went with the parent
 
     def tell(self, message: Progress | Ended) -> None:

@@ -35,7 +35,7 @@ class StageSink(Sink):
         return Outcome()
 
 
-def staged_chunks(connection: Connection, load: Load) -> Generator[Chunk, None, None]:
+def staged_chunks(connection: Connection, load: Load) -> Generator[Chunk]:
     for _data, rows in one_ahead(_unpacked, stage.chunks(connection, load.journal.current)):
         size, position, is_typed = json.loads(rows.schema.metadata[b"place"])
         typed_for = load.shape if is_typed else None

@@ -110,7 +110,7 @@ class Shape:
     takes_all: bool = False  # the input's other columns come along, as text
     wants_text: bool = False  # so a reader need not type what it has as text
 
-    def loosened(self) -> "Shape":
+    def loosened(self) -> Shape:
         """For a processor, which may add, mend or drop any column before the writer sees it."""
         fields = {
             field.input_name: Field(
@@ -121,7 +121,7 @@ class Shape:
         }
         return Shape(self.target, tuple(fields.values()), takes_all=True)
 
-    def with_fields(self, fields: Sequence[Field]) -> "Shape":
+    def with_fields(self, fields: Sequence[Field]) -> Shape:
         """They replace those of the same name."""
         names = {normalise(field.name) for field in fields}
         others = (field for field in self.fields if normalise(field.input_name) not in names)

@@ -102,7 +102,7 @@ def _as_it_is(values: Any, kinds: set[type], field: Field) -> pa.Array | None:
         return None
     try:
         return pa.array(values, field.arrow_type)
-    except (pa.ArrowException, TypeError, OverflowError):
+    except pa.ArrowException, TypeError, OverflowError:
         return None
 
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 from itertools import chain
 from operator import attrgetter, is_, itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from tminus.batch.values.fields import KIND
 from tminus.batch.values.texts import as_full_texts, as_text, may_hold
 from tminus.core.errors import UsageError
 
-Rows: TypeAlias = "pa.RecordBatch | list[Any]"
+type Rows = pa.RecordBatch | list[Any]
 
 _DISGUISED: dict[bytes, Callable[[str], Any]] = {
     b"DECIMAL": Decimal,
@@ -43,7 +43,7 @@ class Unpacked(list[Any]):
         super().__init__(items)
         self._origins = origins
 
-    def followed_by(self, results: list[Any], kept: Sequence[int]) -> "Unpacked":
+    def followed_by(self, results: list[Any], kept: Sequence[int]) -> Unpacked:
         """`results` are what became of the items at the places `kept`."""
         if len(kept) == len(self):
             return Unpacked(results, self._origins)
@@ -60,7 +60,7 @@ class Unpacked(list[Any]):
     def packed(self, name: str, values: list[Any]) -> Any:
         """The Arrow column if these are still its very values, or else `values`."""
         old, column = self._origins.get(name, (None, None))
-        return column if old and all(map(is_, old, values)) else values
+        return column if old and all(map(is_, old, values, strict=True)) else values
 
 
 def to_items(rows: Rows) -> list[Any]:

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import typing
+from annotationlib import Format, ForwardRef
 from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Any
@@ -21,9 +22,12 @@ def is_model(kind: object) -> bool:
 
 def first_annotation(function: Callable[..., Any]) -> Any:
     try:
-        annotation = next(iter(inspect.signature(function).parameters.values())).annotation
-    except (TypeError, ValueError, StopIteration):
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        annotation = next(iter(signature.parameters.values())).annotation
+    except TypeError, ValueError, StopIteration:
         return None
+    if isinstance(annotation, ForwardRef):
+        annotation = annotation.__forward_arg__
     if not isinstance(annotation, str):
         return annotation
     try:
@@ -52,7 +56,7 @@ def shape_of(model: Any) -> Shape:
 
 
 def _field(name: str, annotation: Any, is_required: bool) -> Field:
-    is_union = typing.get_origin(annotation) in (typing.Union, UnionType)
+    is_union = isinstance(annotation, UnionType)
     kinds = [
         kind for kind in (typing.get_args(annotation) if is_union else [annotation]) if kind is not NoneType
     ]

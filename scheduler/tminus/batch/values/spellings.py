@@ -81,7 +81,7 @@ def read_value(text: str, field: Field, spelling: Spelling) -> Any:
         return _READERS[field.kind](text, field, spelling)
     except Unfit:
         raise
-    except (ValueError, KeyError, OverflowError, RecursionError):
+    except ValueError, KeyError, OverflowError, RecursionError:
         raise Unfit(f"must be {field.kind.value}") from None
 
 

@@ -105,7 +105,7 @@ def shown(item: Any) -> str:
     """An item, as the raw text of a reject."""
     try:
         text = item if isinstance(item, str) else as_json(item)
-    except (UsageError, TypeError, ValueError, RecursionError):
+    except UsageError, TypeError, ValueError, RecursionError:
         text = repr(item)
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
 

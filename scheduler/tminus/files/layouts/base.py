@@ -40,7 +40,7 @@ class Layout(ABC):
         try:
             if self.zone:
                 ZoneInfo(self.zone)
-        except (ZoneInfoNotFoundError, ValueError):
+        except ZoneInfoNotFoundError, ValueError:
             raise UsageError(f"the zone {self.zone!r} is unknown; write it as in Asia/Shanghai") from None
 
     @abstractmethod

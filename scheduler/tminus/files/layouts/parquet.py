@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import pyarrow as pa
+lazy from pyarrow import parquet
 
 from tminus.batch.values.fields import Kind, Shape
 from tminus.batch.values.texts import as_full_texts
@@ -27,8 +28,6 @@ class Parquet(TabularLayout):
             raise UsageError("the decimal mark of Parquet is the dot")
 
     def header(self, path: Path, shape: Shape) -> Header:
-        from pyarrow import parquet  # slow to import
-
         with reading(path.name, "Parquet"):
             schema = parquet.read_schema(path)
         columns, unused = place_names(path.name, schema.names, shape, None, "the file")
@@ -45,8 +44,6 @@ class Parquet(TabularLayout):
         return Header(Dialect(",", len(schema)), columns, unused=unused, line=1)
 
     def blocks(self, path: Path, header: Header, shape: Shape, offset: int, line: int) -> Iterator[Block]:
-        from pyarrow import parquet
-
         with (
             reading(path.name, "Parquet"),
             parquet.ParquetFile(

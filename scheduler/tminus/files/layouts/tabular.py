@@ -50,7 +50,7 @@ def reading(file: str, kind: str) -> Iterator[None]:
     """A damaged file makes the libraries raise errors of every kind."""
     try:
         yield
-    except (TminusError, MemoryError):
+    except TminusError, MemoryError:
         raise
     except Exception as error:
         raise BadFile(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+lazy import openpyxl
 
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.texts import as_text
@@ -108,8 +109,6 @@ class Xlsx(TabularLayout):
 
     @contextmanager
     def _open(self, path: Path) -> Iterator[Any]:
-        import openpyxl  # slow to import
-
         warnings.filterwarnings(
             "ignore", module="openpyxl"
         )  # about styles and the like, which we do not read

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from sqlalchemy import Connection
 
@@ -22,9 +22,7 @@ from tminus.files.output.encoders import Encoder
 from tminus.files.output.parquet import ParquetEncoder, write_parquet
 from tminus.files.output.parts import Parts, sync
 from tminus.store.checkpoints import digest
-
-if TYPE_CHECKING:
-    from tminus.files.output.writer import FileWriter, Lines
+lazy from tminus.files.output.writer import FileWriter, Lines
 
 _GROWING, _WHOLE, _SENT, _DELIVERED = "growing", "whole", "sent", "delivered"
 
@@ -32,7 +30,7 @@ _GROWING, _WHOLE, _SENT, _DELIVERED = "growing", "whole", "sent", "delivered"
 class OpenFile(OpenWriter):
     uses_database, begins_late = False, True
 
-    def __init__(self, writer: "FileWriter", step: StepContext, path: Path, encoder: Encoder) -> None:
+    def __init__(self, writer: FileWriter, step: StepContext, path: Path, encoder: Encoder) -> None:
         self._writer, self._step, self._path, self._encoder = writer, step, path, encoder
         self._remote = writer.upload.paths(step, path.name) if writer.upload else []
         self._family = digest(step.job.name, step.parameters.key, step.name, path.name)[:16]
@@ -127,7 +125,7 @@ class OpenFile(OpenWriter):
             sync(self._parts.folder)
         return name
 
-    def _lines(self, given: "Lines") -> bytes:
+    def _lines(self, given: Lines) -> bytes:
         lines = taking_any(given)(self._step) if callable(given) else given
         if lines is None or lines == "" or not isinstance(layout := self._writer.layout, TextLayout):
             return b""

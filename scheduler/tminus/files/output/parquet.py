@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
+lazy from pyarrow import parquet
 
 from tminus.batch.chunks import Problems
 from tminus.batch.values.fields import KIND
@@ -34,8 +35,6 @@ class ParquetEncoder(Encoder):
 
 
 def write_parquet(waiting: Path, target: Path) -> None:
-    from pyarrow import parquet  # slow to import
-
     schemas = list(dict.fromkeys(batch.schema for batch in _batches(waiting)))
     try:
         schema = pa.unify_schemas(schemas or [pa.schema([])], promote_options="permissive")

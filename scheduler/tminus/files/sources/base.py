@@ -6,15 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from tminus.core.errors import Stopped, TminusError, UsageError
 
 PIECE_BYTES = 1 << 20
 MOST_ENTRIES = 1_000_000
 MISSING = (FileNotFoundError, NotADirectoryError)
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -124,7 +121,7 @@ class Source(ABC):
         return Changed(f"{entry.name} at {self.address} {how} while it was being fetched")
 
 
-def bounded(listing: Iterable[Item]) -> Iterator[Item]:
+def bounded[Item](listing: Iterable[Item]) -> Iterator[Item]:
     """A runaway listing must not use up the memory."""
     items = iter(listing)
     yield from islice(items, MOST_ENTRIES)

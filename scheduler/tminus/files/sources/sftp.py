@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 from urllib.parse import unquote, unquote_to_bytes
 
 from tminus.core.errors import Outage, UsageError
@@ -28,8 +27,6 @@ _URL = re.compile(
 )
 _MOST_BROKEN_LOGINS = 3  # in a row; more could lock the account
 _NOTICE_SECONDS = 0.05
-
-Result = TypeVar("Result")
 
 
 class SftpSource(Source):
@@ -141,7 +138,7 @@ class SftpSource(Source):
         found = session.stat(entry.path)
         self._check_same(entry, _size(found), found.mtime_ns)
 
-    def _retrying(self, work: Callable[[Session], Result]) -> Result:
+    def _retrying[Result](self, work: Callable[[Session], Result]) -> Result:
         patience = self._patience()
         while True:
             try:

@@ -106,7 +106,7 @@ class Connection:
         key = transport.get_remote_server_key()
         host_keys.check(key.get_name(), key.asbytes())
 
-    def _log_in(self, transport: paramiko.Transport, wire: "_BufferedSocket", login: Login) -> None:
+    def _log_in(self, transport: paramiko.Transport, wire: _BufferedSocket, login: Login) -> None:
         accepted: list[str] = []
         for secret in (login.key, login.password, login.key if login.password else None):
             # The key has a second turn only where the server wants it after the password.

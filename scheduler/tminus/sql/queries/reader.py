@@ -42,7 +42,7 @@ class _OpenQuery(OpenReader):
         self._reader, self._faults, self._shape = reader, faults, shape
         self._values = dict(faults.step.values)
 
-    def chunks(self, size: int, position: Json | None) -> Generator[Chunk, None, None]:
+    def chunks(self, size: int, position: Json | None) -> Generator[Chunk]:
         step, mapper = self._faults.step, self._reader.mapper
         with closing(self._cursor(step.job.repository.unchecked_database(self._reader.database))) as cursor:
             cursor.seek(position, size)
