@@ -25,7 +25,6 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def workspace_settings() -> Settings:
-
     folder = Path(os.environ.get("TMINUS_WORKSPACE", ".")).resolve()
     if (
         not any((folder / part).exists() for part in ("jobs", "handlers", "tminus.toml"))
@@ -63,5 +62,4 @@ def parse_parameters(given: list[str] | None) -> dict[str, str]:
 
 
 def subject(which: str, date: str | None, parameters: list[str] | None) -> Subject:
-
     return Subject(which, date, parse_parameters(parameters))
