@@ -9,7 +9,13 @@ from typer import Argument, Exit, Option
 from tminus.cli.common import AsJson, Date, Parameters, Reason, Which, open_desk, subject
 from tminus.core.errors import UsageError
 lazy from tminus.batch.retrigger.mend import Mended
+lazy from tminus.cli import output, pages
+lazy from tminus.cli.output import print_json, say
+lazy from tminus.core.logs import as_text
+lazy from tminus.operations import rejects as operations
+lazy from tminus.operations import reports
 lazy from tminus.operations.desk import Desk
+lazy from tminus.operations.rejects import export
 
 
 def status(
@@ -19,9 +25,6 @@ def status(
 ) -> None:
     """List the handlers, and the latest dates with their counts."""
     with open_desk() as desk:
-        from tminus.cli import output, pages
-        from tminus.operations import reports
-
         with output.plugins_muted():
             report = reports.status(desk, name, limit)
         (output.print_json if as_json else pages.status)(report)
@@ -30,9 +33,6 @@ def status(
 def show(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
     """Show an execution: its counts, steps and files, and the instance's history."""
     with open_desk() as desk:
-        from tminus.cli import output, pages
-        from tminus.operations import reports
-
         (output.print_json if as_json else pages.execution)(
             reports.show(desk, subject(which, date, parameters))
         )
@@ -41,10 +41,6 @@ def show(which: Which, date: Date = None, parameters: Parameters = None, as_json
 def logs(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
     """Print an execution's log, from any machine."""
     with open_desk() as desk:
-        from tminus.cli.output import print_json
-        from tminus.core.logs import as_text
-        from tminus.operations import reports
-
         for line in reports.logs(desk, subject(which, date, parameters)):
             if as_json:
                 print_json(line)
@@ -69,9 +65,6 @@ def rejects(
     if sum(map(bool, (export, apply, dismiss))) > 1:
         raise UsageError("give only one of --export, --apply and --dismiss")
     with open_desk() as desk:
-        from tminus.cli import output, pages
-        from tminus.operations import rejects as operations
-
         execution = desk.execution(subject(which, date, parameters))
         if export:
             _export(desk, execution, export, as_json)
@@ -86,9 +79,6 @@ def rejects(
 
 
 def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
-    from tminus.cli.output import print_json, say
-    from tminus.operations.rejects import export
-
     if str(file) == "-":
         export(desk, execution, sys.stdout)
         return
@@ -106,8 +96,6 @@ def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
 
 
 def _report(mended: Mended, as_json: bool) -> None:
-    from tminus.cli.output import print_json, say
-
     if as_json:
         print_json(vars(mended) | {"still_bad": [vars(reject) for reject in mended.still_bad]})
     elif mended.dismissed:

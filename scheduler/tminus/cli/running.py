@@ -18,7 +18,12 @@ from tminus.cli.common import (
     parse_parameters,
     subject,
 )
+lazy from tminus import service
+lazy from tminus.cli import output
+lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.cli.progress import Display
+lazy from tminus.core.accounting import Reject
+lazy from tminus.operations import control, running
 lazy from tminus.operations.desk import Desk, name_of
 lazy from tminus.operations.running import Order
 lazy from tminus.runners.execute import Report
@@ -44,9 +49,6 @@ def run(
 
 
 def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
-    from tminus.cli.output import plugins_muted, say
-    from tminus.operations import running
-
     reports: list[Report] = []
     with Display() as display:
         dates = running.run(desk, order, display)
@@ -67,9 +69,6 @@ def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
 
 
 def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:
-    from tminus.cli import output
-    from tminus.core.accounting import Reject
-
     display.clear()
     if as_json:
         line = output.as_json(report.as_json() | ({"dry_run": True} if dry_run else {}))
@@ -98,8 +97,6 @@ def _print_report(name: str, report: Report, display: Display, as_json: bool, dr
 def serve() -> None:
     """Fire the handlers on their schedules, and resume what a crash cut short."""
     with open_desk(stoppable=True) as desk:
-        from tminus import service
-
         service.serve(desk.repository)
 
 
@@ -114,9 +111,6 @@ def stop(
 ) -> None:
     """Stop a running execution at its next chunk boundary."""
     with open_desk() as desk:
-        from tminus.cli.output import print_json, say
-        from tminus.operations import control
-
         for execution in control.stop(desk, subject(which, date, parameters), force):
             if as_json:
                 print_json({"execution_id": execution.job_execution_id, "status": execution.status})
@@ -130,9 +124,6 @@ def stop(
 def restart(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
     """Resume a failed or stopped execution, with the parameters that it had."""
     with open_desk(stoppable=True) as desk:
-        from tminus.cli.output import plugins_muted
-        from tminus.operations import running
-
         wanted = subject(which, date, parameters)
         with Display() as display, plugins_muted():
             report = running.restart(desk, wanted, display)
@@ -152,9 +143,6 @@ def abandon(
 ) -> None:
     """Give up on an unfinished date. Only --reload can load it afterwards."""
     with open_desk() as desk:
-        from tminus.cli.output import print_json, say
-        from tminus.operations import control
-
         name, result = control.abandon(desk, subject(which, date, parameters), remove_rows, reason)
     if as_json:
         print_json(vars(result))

@@ -10,6 +10,13 @@ from typer import Argument, Exit, Option
 from tminus.cli.common import AsJson, open_desk
 from tminus.cli.running import carry_out
 from tminus.core.errors import UsageError
+lazy from tminus.cli.output import print_json
+lazy from tminus.demo import tour
+lazy from tminus.demo.files import write_day
+lazy from tminus.demo.tour import demo_workspace
+lazy from tminus.operations.running import Order
+lazy from tminus.schedule.cron import Cron
+lazy from tminus.store.schema import script
 
 
 def demo(
@@ -17,10 +24,6 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Make up a day of files, serve them over SFTP and load them into SQLite."""
-    from tminus.demo.files import write_day
-    from tminus.demo.tour import demo_workspace
-    from tminus.operations.running import Order
-
     with demo_workspace() as (settings, bank), open_desk(stoppable=True, settings=settings) as desk:
         day = desk.date("settlement", "T-1")
         expected = write_day(bank, day, rows, duplicates=0.001)
@@ -36,8 +39,6 @@ def demo(
 
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")]) -> None:
     """Make a workspace with the settlement job and a sample day."""
-    from tminus.demo import tour
-
     tour.init(folder)
     print(f"{folder} is a workspace; its bank is the folder inbox. Load the sample day:")
     print(f"  cd {shlex.quote(str(folder))} && tminus run settlement --date {tour.SAMPLE_DATE}")
@@ -51,8 +52,6 @@ def schema(
 ) -> None:
     """Print the SQL and the grants for tminus's own tables, for a DBA."""
     with open_desk() as desk:
-        from tminus.store.schema import script
-
         target = desk.repository.unchecked_database(database)
         backend, dialect = target.backend, target.backend.engine.dialect
         user = None if backend.kind == "sqlite" else user or backend.url.username
@@ -73,9 +72,6 @@ def cron(
     as_json: AsJson = False,
 ) -> None:
     """Print a cron's next times."""
-    from tminus.cli.output import print_json
-    from tminus.schedule.cron import Cron
-
     fires = Cron(expression, zone)
     try:
         start = datetime.fromisoformat(after) if after else datetime.now(UTC)

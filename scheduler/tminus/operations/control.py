@@ -11,6 +11,7 @@ from tminus.store import history, tables
 from tminus.store.eviction import evict_by_force, evict_dead_owners
 from tminus.store.executions import ask_to_stop
 lazy from tminus.batch.context import JobContext, Options
+lazy from tminus.batch.retrigger import abandon as batch
 lazy from tminus.batch.retrigger.abandon import Abandoned
 
 _STOP_SECONDS = 5  # how long we watch for the stop; it stays asked for
@@ -41,8 +42,6 @@ def stop(desk: Desk, subject: Subject, force: bool) -> list[Any]:
 
 
 def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None) -> tuple[str, Abandoned]:
-    from tminus.batch.retrigger import abandon as batch  # `stop` should not wait for the engine's imports
-
     found = desk.execution(subject)
     latest = history.executions(
         desk.repository, tables.execution.c.job_instance_id == found.job_instance_id, limit=1
@@ -55,7 +54,6 @@ def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None)
 
 def context_of(desk: Desk, execution: Any, reason: str | None) -> JobContext:
     """For more work on an execution's instance."""
-
     job = desk.plugins.job(execution.job_name)
     declared = {parameter.name for parameter in job.parameters}
     stored = history.parameters(desk.repository, execution.job_execution_id)

@@ -39,7 +39,6 @@ class Desk:
 
     @cached_property
     def plugins(self) -> Plugins:
-
         return load_plugins(Path(self.repository.settings.workspace))
 
     def today(self, name: str) -> date:

@@ -12,6 +12,7 @@ from tminus.core.errors import BadFile, Refused, UsageError
 from tminus.operations.control import context_of
 from tminus.operations.desk import Desk, checked_reason, name_of
 from tminus.store import history, rejects
+lazy from tminus.batch.retrigger import mend
 lazy from tminus.batch.retrigger.mend import Mended, Place
 
 _COLUMNS = ("id", "file", "line", "column", "reason", "raw")
@@ -43,8 +44,6 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
 
 
 def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> Mended:
-    from tminus.batch.retrigger import mend
-
     reason = checked_reason(reason, "--apply")
     texts = _read_export(file)
     states = {_place(reject): reject["state"] for reject in listed(desk, execution, closed_too=True)}
@@ -60,8 +59,6 @@ def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> Mended:
 
 
 def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) -> Mended:
-    from tminus.batch.retrigger import mend
-
     reason = checked_reason(reason, "--dismiss")
     places = {
         _place(reject)
