@@ -15,7 +15,7 @@ from tminus.batch.retrigger.ahead import one_ahead
 from tminus.batch.retrigger.scope import clear_scopes
 from tminus.batch.retrigger.stage_sink import staged_chunks
 from tminus.core.accounting import Counts
-from tminus.core.errors import Outage
+from tminus.core.errors import Outage, TminusError
 from tminus.core.logs import log
 from tminus.store.database import Database
 from tminus.store.journal import Journal
@@ -75,7 +75,7 @@ def _write(connection: Connection, load: Load, rejected_before: int) -> int:
     """Returns how many rows it rejects."""
     journal, context, is_staged = load.journal, load.context, load.step.input.is_repeatable
     staged, counts = journal.current, Counts()
-    chunks = staged_chunks(connection, load) if is_staged else load.reader.chunks(load.chunk_size, None)
+    chunks = staged_chunks(load) if is_staged else load.reader.chunks(load.chunk_size, None)
     with closing(chunks):
         for chunk, prepared in one_ahead(load.writer.prepare, map(load.process, chunks)):
             context.job.check()
@@ -88,4 +88,8 @@ def _write(connection: Connection, load: Load, rejected_before: int) -> int:
             journal.record(connection, entry, context.snapshot(), commits=0)
             done = counts.read / staged.counts.read if is_staged else chunk.done
             context.job.options.watcher.progress("swap", counts, done)
+    if is_staged and counts.read != staged.counts.read - staged.counts.rejected:
+        raise TminusError(
+            "some staged rows are missing, so the old day stays; abandon the reload, and repeat it"
+        )
     return counts.rejected
