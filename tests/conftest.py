@@ -11,6 +11,7 @@ from tests.support.databases import MariaDB, MySQL, Postgres
 from tests.support.office import Office
 from tests.support.server import MissingProgram
 from tests.support.sshd import Sshd
+from tests.support.webhook import Webhook
 from tminus import Launcher
 
 settings.register_profile(
@@ -97,6 +98,12 @@ def each_office(nursery, tmp_path, database_url):
     """On each kind of database in turn."""
     with closing(Office(nursery, tmp_path / "office", database_url)) as office:
         yield office
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as webhook:
+        yield webhook
 
 
 @pytest.fixture

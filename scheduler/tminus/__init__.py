@@ -32,8 +32,10 @@ lazy from tminus.core.errors import Refused as Refused
 lazy from tminus.core.errors import TminusError as TminusError
 lazy from tminus.core.errors import UsageError as UsageError
 lazy from tminus.core.logs import log as log
+lazy from tminus.core.parameters import ACCOUNT as ACCOUNT
 lazy from tminus.core.parameters import BUSINESS_DATE as BUSINESS_DATE
 lazy from tminus.core.parameters import RUN_ID as RUN_ID
+lazy from tminus.core.parameters import SHARD as SHARD
 lazy from tminus.core.parameters import JobParameters as JobParameters
 lazy from tminus.core.parameters import Parameter as Parameter
 lazy from tminus.files.fetch import Fetch as Fetch
@@ -48,6 +50,7 @@ lazy from tminus.files.output.writer import FileWriter as FileWriter
 lazy from tminus.files.reader import ByFile as ByFile
 lazy from tminus.files.reader import MultiFileReader as MultiFileReader
 lazy from tminus.operations.launcher import Launcher as Launcher
+lazy from tminus.schedule.calendars import Calendar as Calendar
 lazy from tminus.schedule.dates import T as T
 lazy from tminus.schedule.handlers import handler as handler
 lazy from tminus.schedule.run import Run as Run

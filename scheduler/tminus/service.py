@@ -1,108 +1,188 @@
-"""`tminus serve`: APScheduler queues each fire, and child processes carry out the queue."""
+"""`tminus serve`: APScheduler keeps the time, the run table is the record, and children do the work."""
 
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
-from multiprocessing.process import BaseProcess
+from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
+from sqlalchemy import Connection, update
 
-from tminus.core.errors import Stopped, TminusError, UsageError, suggest
+from tminus.core.errors import LeaseLost, Stopped, TminusError, UsageError, describe, suggest
 from tminus.core.logs import log
-from tminus.runners.children import Listing, list_plugins, start_run
-from tminus.schedule.cron import Cron
-from tminus.schedule.handlers import Schedule
-from tminus.store import runs
+from tminus.core.status import State
+from tminus.messaging import alerts
+from tminus.runners.children import Attempt, Children
+from tminus.runners.cutting import SERVICE, Overseer
+from tminus.runners.watching import Watch
+from tminus.schedule import queue
+from tminus.schedule.dispatch import Dispatcher
+from tminus.schedule.tick import has_work, tick
+from tminus.schedule.timing import Timing
+from tminus.store import retention, runs
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.repository import Repository
+from tminus.store.tables import run
 
-_TICK_SECONDS = 0.25
-_RETRY_SECONDS = 5
-_SCHEDULER = "schedule"
+_TICK_SECONDS = 0.5  # for what others have queued; a fire or a child's end wakes the loop at once
+_RETRY_SECONDS = 2
+_LOCK_SECONDS = 10
+_HEALTHY_SECONDS = 60
 
 
 def serve(repository: Repository) -> None:
     """Returns when `repository.stop` is set and every run has stopped."""
     if repository.is_in_memory:
         raise UsageError("the service must remember what it has run; set database_url to a file or a server")
-    address = repository.db.address
-    listing = list_plugins(repository.settings.workspace)
-    for problem in listing.problems:
-        log.error("a plugin cannot be used", problem=problem)
-    if not listing.schedules and not listing.problems and not repository.settings.path("jobs").is_dir():
-        raise UsageError(
-            f"{repository.settings.workspace} has no handlers; make a workspace with tminus init DIR"
-        )
-    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
-    for name, schedule in listing.schedules.items():
-        if cron := schedule.fires:
-            timer = _Timer(repository, name, schedule, cron)
-            scheduler.add_job(timer.queue_due_fires, cron.trigger(), name=name)
-            log.info("scheduled", handler=name, cron=cron.expression, next=timer.next_fire)
-    _queue_runs_at_start(repository, listing)
-    scheduler.start()
-    log.info("serving", workspace=repository.settings.workspace, database=address)
-    children: dict[int, BaseProcess] = {}
-    try:
-        while not repository.stop.wait(_TICK_SECONDS):
+    alerts.check_urls(repository.settings.alerts)
+    with suppress(Stopped):
+        _Service(repository).serve()
+
+
+class _Service:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        repository.lease.renew(SERVICE)
+        self._watch, self._children = Watch(repository), Children()
+        self._dispatcher = Dispatcher(repository.settings, repository.token)
+        self._clock = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._alarms: dict[Timing, Any] = {}
+        self._died: dict[Attempt, int] = {}
+        self._passed_at = self._evicted_at = 0.0
+
+    def serve(self) -> None:
+        repository, listing = self._repository, self._watch.listing
+        settings = repository.settings
+        if not listing.schedules and not listing.problems and not settings.path("jobs").is_dir():
+            raise UsageError(f"{settings.workspace} has no handlers; make a workspace with tminus init DIR")
+        self._queue_runs_at_start()
+        self._watch.publish(listing)
+        self._set_alarms()
+        self._start_chores()
+        names = {"workspace": settings.workspace, "database": repository.db.address}
+        log.info("serving", handlers=len(listing.schedules), **names)
+        if not settings.alerts.targets:
+            log.warning("nobody is told of a failure, as no alert URL is set; see [alerts] in tminus.toml")
+        try:
+            while not repository.stop.is_set():
+                try:
+                    self._pass()
+                except (TminusError, OSError) as error:
+                    log.error("cannot tend the queue", reason=describe(error))
+                    repository.stop.wait(_RETRY_SECONDS)
+                self._children.wait(_TICK_SECONDS)
+        finally:
+            repository.stop.set()
+            log.info("stopping", runs=len(self._children.attempts))
+            self._children.stop(repository.settings.stop_seconds)
+            self._clock.shutdown()
+
+    def _pass(self) -> None:
+        repository, listing = self._repository, self._watch.listing
+        self._died |= {attempt: status for attempt, status in self._children.reap() if status}
+        if self._died or time.monotonic() - self._evicted_at > 1:
+            evict_dead_owners(repository)
+            self._evicted_at = time.monotonic()
+        self._dispatcher.settings, self._dispatcher.schedules = repository.settings, listing.runnable
+        has_failed, self._passed_at = (
+            not self._passed_at,
+            0.0,
+        )  # it may have claimed runs and not started them
+        now = datetime.now(UTC)
+        if self._died or has_failed or repository.db.read(lambda c: has_work(c, repository.token, now)):
             try:
-                _tend(repository, children)
-            except TminusError as error:
-                log.error("cannot read the queue", reason=error)
-                repository.stop.wait(_RETRY_SECONDS)
+                claimed = runs.in_turn(repository, self._tick, lock_seconds=_LOCK_SECONDS)
+            except LeaseLost:
+                log.warning("this service was taken for dead, and joins again")
+                repository.lease.renew(SERVICE)
+                return
+            self._died.clear()
+            for row in claimed:
+                self._children.start(repository.settings, row, listing.modules.get(row.name))
+        self._passed_at = self._healthy_at = time.monotonic()
+
+    def _tick(self, connection: Connection) -> list[Any]:
+        self._repository.lease.confirm(connection)
+        for (run_id, attempt), status in self._died.items():
+            untaken = update(run).filter_by(id=run_id, attempts=attempt, owner=self._repository.token)
+            message = f"its process ended with status {status} at its start"
+            connection.execute(
+                untaken.filter_by(state=State.RUNNING).values(state=State.INTERRUPTED, message=message)
+            )
+        return tick(connection, self._dispatcher, datetime.now(UTC))
+
+    def _start_chores(self) -> None:
+        repository, overseer = self._repository, Overseer(self._repository, self._children)
+        self._healthy_at = time.monotonic()
+        for seconds, chore in (
+            (1, lambda: overseer.look(self._watch.listing.runnable)),
+            (1, lambda: alerts.deliver(repository)),
+            (1.5, self._follow_the_plugins),
+            (repository.settings.alerts.heartbeat_seconds, self._beat),
+            (3600, self._watch.look_at_calendars),
+            (6 * 3600, lambda: retention.purge(repository, datetime.now(UTC))),
+        ):
+            self._clock.add_job(
+                _guarded, "interval", [chore], seconds=seconds, next_run_time=datetime.now(UTC)
+            )
+        self._clock.start()
+
+    def _follow_the_plugins(self) -> None:
+        if self._watch.look():
+            self._set_alarms()
+            self._children.wake()
+
+    def _set_alarms(self) -> None:
+        """They only wake the loop, which learns from the repository what is due."""
+        wanted = {
+            Timing(each.cron, each.every, each.zone, calendar=each.calendar)
+            for each in self._watch.listing.schedules.values()
+            if not each.is_manual
+        }
+        for timing in self._alarms.keys() - wanted:
+            with suppress(KeyError):  # it has had its last fire
+                self._alarms.pop(timing).remove()
+        for timing in wanted - self._alarms.keys():
+            self._alarms[timing] = self._clock.add_job(self._children.wake, _Ticks(timing))
+
+    def _beat(self) -> None:
+        """Only while the loop does its work: silence is how the outside learns of trouble."""
+        url = self._repository.settings.alerts.heartbeat_url
+        if url and time.monotonic() - self._healthy_at < _HEALTHY_SECONDS:
+            alerts.beat(url)
+
+    def _queue_runs_at_start(self) -> None:
+        """Each as `tminus run NAME` would have it."""
+        listing, now = self._watch.listing, datetime.now(UTC)
+        names, known = self._repository.settings.names_to_run_at_start, listing.runnable
+        for name in (name for name in names if name not in known and not listing.problems):
+            raise UsageError(
+                f"run_at_start names {name!r}, which is no handler or job; {suggest(name, known)}"
+            )
+        for name in (name for name in names if name in known):
+            schedule = known[name]
+            planned_at = schedule.latest_due(now)
+            day = schedule.business_date(planned_at) if name in listing.schedules else None
+            requests = [
+                schedule.request(name, day, planned_at, "run_at_start", each) for each in schedule.members
+            ]
+            queue.enqueue(self._repository, requests, schedule, now)
+
+
+class _Ticks(BaseTrigger):  # type: ignore[misc]
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+
+    def get_next_fire_time(self, _previous: datetime | None, now: datetime) -> datetime | None:
+        return self._timing.next_tick(now)
+
+
+def _guarded(chore: Callable[[], object]) -> None:
+    try:
+        chore()
     except Stopped:
         pass
-    finally:
-        repository.stop.set()
-        scheduler.shutdown()
-        log.info("stopping", runs=len(children))
-        for child in children.values():
-            child.terminate()
-        for child in children.values():
-            child.join()
-
-
-def _queue_runs_at_start(repository: Repository, listing: Listing) -> None:
-    """Each as `tminus run NAME` would have it."""
-    names, now = repository.settings.names_to_run_at_start, datetime.now(UTC)
-    known = {*listing.schedules, *listing.jobs}
-    for name in (name for name in names if name not in known and not listing.problems):
-        raise UsageError(f"run_at_start names {name!r}, which is no handler or job; {suggest(name, known)}")
-    for name in names:
-        schedule = listing.schedules.get(name)
-        planned_at = schedule.latest_due(now) if schedule else now
-        day = schedule.business_date(planned_at) if schedule else None
-        runs.enqueue(repository, runs.Request(name, day, planned_at, "run_at_start"))
-
-
-def _tend(repository: Repository, children: dict[int, BaseProcess]) -> None:
-    for run_id, child in list(children.items()):
-        if child.exitcode is not None:
-            if child.exitcode:
-                runs.fail_unclaimed(
-                    repository, run_id, f"its process ended with status {child.exitcode} at its start"
-                )
-            children.pop(run_id).close()
-    evict_dead_owners(repository)
-    most = repository.settings.max_runs
-    for run_id in runs.due(repository, most):
-        if run_id not in children and len(children) < most:
-            children[run_id] = start_run(repository.settings.workspace, run_id)
-
-
-class _Timer:
-    """APScheduler does not say which fire it is calling for, so we keep count ourselves."""
-
-    def __init__(self, repository: Repository, name: str, schedule: Schedule, cron: Cron) -> None:
-        self._repository, self._name, self._schedule, self._cron = repository, name, schedule, cron
-        self.next_fire = cron.next_after(datetime.now(UTC))
-
-    def queue_due_fires(self) -> None:
-        while (planned := self.next_fire) and planned <= datetime.now(UTC):
-            request = runs.Request(self._name, self._schedule.business_date(planned), planned, _SCHEDULER)
-            try:
-                runs.enqueue(self._repository, request, fire=planned.astimezone(UTC).isoformat())
-            except (TminusError, Stopped) as error:
-                log.error("cannot queue a fire", handler=self._name, date=request.business_date, reason=error)
-                if self._repository.stop.wait(_RETRY_SECONDS):
-                    return
-            else:
-                self.next_fire = self._cron.next_after(planned)
+    except (TminusError, OSError) as error:
+        log.error("a chore of the service failed, and comes again", reason=describe(error))

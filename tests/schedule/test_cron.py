@@ -1,16 +1,15 @@
 import subprocess
 import sys
-import threading
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
-from apscheduler.schedulers.background import BackgroundScheduler
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tminus.core.errors import UsageError
 from tminus.schedule.cron import Cron
+from tminus.schedule.timing import Timing
 
 SECOND = timedelta(seconds=1)
 at = datetime.fromisoformat
@@ -96,15 +95,15 @@ def test_daylight_saving(expression, after, expected):
     ],
 )
 def test_latest(expression, moment, expected):
-    assert Cron(expression, "Asia/Shanghai").latest(at(moment)).isoformat() == expected
+    assert Timing(expression, zone="Asia/Shanghai").latest(at(moment)).isoformat() == expected
 
 
 def test_a_cron_may_have_no_fire():
     now = at("2027-05-01T00:00Z")
     assert Cron("0 0 0 30 2 ?", "UTC").next_after(now) is None
-    assert Cron("0 0 0 30 2 ?", "UTC").latest(now) is None
+    assert Timing("0 0 0 30 2 ?", zone="UTC").latest(now) is None
     assert Cron("0 0 0 * * ? 2026", "UTC").next_after(now) is None
-    assert Cron("0 0 0 * * ? 2028", "UTC").latest(now) is None
+    assert Timing("0 0 0 * * ? 2028", zone="UTC").latest(now) is None
 
 
 CLOCK_CHANGES = [
@@ -131,7 +130,8 @@ def test_fires_are_the_wall_times_with_the_zone_attached(change, hours, minutes,
 
     local = moment.astimezone(zone)
     assert cron.next_after(local).timestamp() == min(fire for fire in every if fire > moment.timestamp())
-    assert cron.latest(local).timestamp() == max(fire for fire in every if fire <= moment.timestamp())
+    latest = Timing(cron.expression, zone=zone.key).latest(local)
+    assert latest.timestamp() == max(fire for fire in every if fire <= moment.timestamp())
 
 
 @pytest.mark.parametrize(
@@ -165,22 +165,6 @@ def test_a_wrong_expression_says_what_to_write(expression, advice):
 def test_a_wrong_zone_says_what_to_write(zone):
     with pytest.raises(UsageError, match="write one like Asia/Shanghai"):
         Cron("@daily", zone)
-
-
-def test_the_trigger_goes_on_from_the_previous_fire():
-    trigger, noon = Cron("0 12 * * *", "UTC").trigger(), at("2027-05-01T12:00Z")
-    assert trigger.get_next_fire_time(None, noon) == noon
-    assert trigger.get_next_fire_time(noon, noon + timedelta(days=5)) == noon + timedelta(days=1)
-
-
-def test_apscheduler_fires_the_trigger():
-    fired, scheduler = threading.Event(), BackgroundScheduler(timezone=UTC)
-    scheduler.add_job(fired.set, Cron("* * * * * ?", "UTC").trigger(), misfire_grace_time=None)
-    scheduler.start()
-    try:
-        assert fired.wait(60)
-    finally:
-        scheduler.shutdown()
 
 
 def test_making_a_cron_does_not_import_apscheduler():

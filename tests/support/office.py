@@ -6,6 +6,7 @@ import textwrap
 from decimal import Decimal
 
 from tests.support.sql import query
+from tests.support.workspace import wait_until
 
 DAY, NEXT_DAY = "2026-01-02", "2026-01-03"
 HEADER = "id,amount,memo\n"
@@ -27,6 +28,10 @@ table = Table(
 def load(writer=TableWriter(table), name="load", files=files, layout=Delimited(), chunk_size=2, **options):
     reader = MultiFileReader(files, layout)
     return ChunkStep(name, reader=reader, writer=writer, chunk_size=chunk_size, **options)
+
+def note(*words):
+    with open("notes", "a") as notes:
+        notes.write(" ".join(map(str, words)) + "\\n")
 
 def gate(name="gate"):
     '''Stands still, once it has said so, for as long as a file of this name exists.'''
@@ -97,6 +102,19 @@ class Office:
         """Returns stdout, and keeps `stderr`."""
         return self.finish(self.start(*arguments), expect)
 
+    def serve(self):
+        service = self.start("serve")
+        wait_until(lambda: service.poll() is not None or '"serving"' in service.output["stderr"])
+        assert service.status is None, service.output["stderr"]
+        return service
+
+    def run_states(self):
+        return [state for (state,) in self.query("SELECT state FROM tminus_run ORDER BY id")]
+
+    def notes(self):
+        """What the plugins have said with `note`."""
+        return (self.folder / "notes").read_text().splitlines() if (self.folder / "notes").exists() else []
+
     def ask(self, verb, *arguments, name="pay", day=DAY, expect=0):
         which = [name, "--date", day] if day else [name]
         return json.loads(self.tminus(verb, *which, *arguments, "--json", expect=expect))
@@ -121,3 +139,5 @@ class Office:
     def close(self):
         for child in self._children:
             child.send("SIGKILL").wait()
+        for gate in self.folder.glob("gate*"):  # a killed service's children may stand at one
+            gate.unlink()

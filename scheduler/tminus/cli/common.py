@@ -17,6 +17,11 @@ Which = Annotated[
     str, Argument(metavar="EXECUTION|NAME", help="An execution's number, or a name with --date.")
 ]
 Date = Annotated[str | None, Option("--date", metavar="D", help="2027-01-03, 20270103 or T-2.")]
+First = Annotated[str | None, Option("--from", metavar="D", help="The first date of a range.")]
+Last = Annotated[str | None, Option("--to", metavar="D", help="The last date of a range.")]
+At = Annotated[str | None, Option("--at", metavar="ISO", help="A fire's planned time, in place of a date.")]
+Reload = Annotated[bool, Option("--reload", help="Replace what is loaded for the date.")]
+Force = Annotated[bool, Option("--force", help="Do not wait for other handlers or earlier dates.")]
 Parameters = Annotated[
     list[str] | None, Option("-p", metavar="KEY=VALUE", help="A job parameter; may be repeated.")
 ]

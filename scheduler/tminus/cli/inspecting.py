@@ -12,8 +12,8 @@ lazy from tminus.batch.retrigger.mend import Mended
 lazy from tminus.cli import output, pages
 lazy from tminus.cli.output import print_json, say
 lazy from tminus.core.logs import as_text
+lazy from tminus.operations import overview, reports
 lazy from tminus.operations import rejects as operations
-lazy from tminus.operations import reports
 lazy from tminus.operations.desk import Desk
 lazy from tminus.operations.rejects import export
 
@@ -23,10 +23,10 @@ def status(
     limit: Annotated[int, Option(min=1, max=10_000, help="How many of the latest dates.")] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """List the handlers, and the latest dates with their counts."""
+    """Show each handler's recent dates, gaps and next fire, and the latest loads with their counts."""
     with open_desk() as desk:
         with output.plugins_muted():
-            report = reports.status(desk, name, limit)
+            report = overview.status(desk, name, limit)
         (output.print_json if as_json else pages.status)(report)
 
 

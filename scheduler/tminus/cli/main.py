@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from tminus.cli import inspecting, running, setup
+from tminus.cli import inspecting, running, scheduling, setup
 from tminus.core.errors import Stopped, TminusError, describe
 from tminus.core.secrets import mask
 
@@ -19,9 +19,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(setup.demo, setup.init, running.run, running.serve),
+    *(setup.demo, setup.init, scheduling.check, running.run, scheduling.serve, scheduling.trigger),
     *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects),
-    *(running.stop, running.restart, running.abandon, setup.schema, setup.cron),
+    *(running.stop, running.restart, running.abandon),
+    *(scheduling.pause, scheduling.resume, scheduling.kill, setup.schema, setup.cron),
 ):
     app.command()(command)
 

@@ -7,23 +7,22 @@ from tminus.core.accounting import Counts, Json, Reject
 from tminus.store.executions import instance_name
 
 _COUNTS = tuple(vars(Counts()))
+_RECENT = 3  # dates for each of several handlers
+_MOST_CAUSES = 10
 
 
 def status(report: Json) -> None:
     for found in report["handlers"]:
-        when = (
-            f"{found['cron']} in {found['zone']}, next at {cell(found['next_fire'])}"
-            if found["cron"]
-            else "by hand"
-        )
-        late = (
-            f"; {found['late_date']} is LATE (deadline {found['deadline']:%H:%M})"
-            if found["late_date"]
-            else ""
-        )
-        say(f"{found['name']}: {found['business_date']}, {when}{late}")
+        _handler(found, _RECENT if len(report["handlers"]) > 1 else None)
     for problem in report["problems"]:
         say(f"cannot be used: {problem}")
+    for alert in report["alerts"]:
+        unsent = f" (NOT SENT: {alert['error']})" if alert["error"] else ""
+        say(f"alert of {cell(alert['at'])}: {alert['title']}{unsent}")
+    if report["services"]:
+        say(f"the service runs on {', '.join(report['services'])}")
+    elif any(found["cron"] or found["every"] for found in report["handlers"]):
+        say("no service is running, so nothing fires; start it with: tminus serve")
     say()
     if not report["days"]:
         say("no job has run yet")
@@ -36,6 +35,36 @@ def status(report: Json) -> None:
         print_table(("instance", "state", *_COUNTS, "execution", ""), rows)
     for run in report["failed_runs"]:
         say(f"{run['name']} {run['business_date'] or ''} FAILED outside its jobs: {run['message']}")
+
+
+def _handler(found: Json, most: int | None) -> None:
+    when = (
+        f"{found['cron']} in {found['zone']}"
+        if found["cron"]
+        else found["every"] and f"every {found['every']} s"
+    )
+    parts = (
+        found["business_date"] + (f" in working days of {found['calendar']}" if found["calendar"] else ""),
+        when or "by hand",
+        found["after"] and f"after {' and '.join(found['after'])}",
+        found["paused"] or (found["next_fire"] and f"next at {cell(found['next_fire'])}"),
+    )
+    say(f"{found['name']}: {', '.join(filter(None, parts))}")
+    for day in found["dates"][:most]:
+        state = day["state"] + (
+            f", LATE (deadline {found['deadline']:%H:%M})" if day["is_late"] and found["deadline"] else ""
+        )
+        troubles = [each for each in day["undone"] if each["message"]]
+        summary = day["progress"] or next((each["message"] for each in troubles), "")
+        say(f"  {day['business_date']}  {state}  {summary}".rstrip())
+        for each in troubles[:_MOST_CAUSES] if day["progress"] else ():
+            say(f"    {each['label']}  {each['state']}  {each['message']}")
+    shown = {day["business_date"] for day in found["dates"][:most]}
+    if earlier := [str(day) for day in found["gaps"] if day not in shown]:
+        more = f" and {len(earlier) - _MOST_CAUSES} more" * (len(earlier) > _MOST_CAUSES)
+        say(f"  earlier gaps: {', '.join(earlier[:_MOST_CAUSES])}{more}")
+    for stale in found["stale"]:
+        say(f"  {stale['business_date']} is STALE, as {stale['reason']}; to renew it: {stale['command']}")
 
 
 def _note(day: Json) -> str:

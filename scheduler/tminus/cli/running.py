@@ -1,7 +1,8 @@
-"""run, serve, stop, restart and abandon."""
+"""run, stop, restart and abandon."""
 
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,42 +10,54 @@ from typer import Exit, Option
 
 from tminus.cli.common import (
     AsJson,
+    At,
     Date,
+    First,
+    Force,
+    Last,
     Name,
     Parameters,
     Reason,
+    Reload,
     Which,
     open_desk,
     parse_parameters,
     subject,
 )
-lazy from tminus import service
+from tminus.core.errors import Stopped, TminusError
 lazy from tminus.cli import output
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.cli.progress import Display
 lazy from tminus.core.accounting import Reject
+lazy from tminus.messaging import alerts
 lazy from tminus.operations import control, running
 lazy from tminus.operations.desk import Desk, name_of
-lazy from tminus.operations.running import Order
+lazy from tminus.operations.orders import Order
 lazy from tminus.runners.execute import Report
+lazy from tminus.schedule.policy import label_of
 
 
 def run(
     name: Name,
     date: Date = None,
-    first: Annotated[str | None, Option("--from", metavar="D", help="The first date of a range.")] = None,
-    last: Annotated[str | None, Option("--to", metavar="D", help="The last date of a range.")] = None,
-    reload: Annotated[bool, Option("--reload", help="Replace what is loaded for the date.")] = False,
+    first: First = None,
+    last: Last = None,
+    at: At = None,
+    reload: Reload = False,
     reason: Reason = None,
     files: Annotated[Path | None, Option(metavar="DIR", help="Files that stand in for the source's.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check, and say what would change.")] = False,
+    force: Force = False,
     parameters: Parameters = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a date now; without --date, that of the latest fire."""
     with open_desk(stoppable=True) as desk:
-        order = Order(name, date, first, last, parse_parameters(parameters), reload, reason, files, dry_run)
+        given = parse_parameters(parameters)
+        order = Order(name, date, first, last, given, reload, reason, files, dry_run, force, at)
         status = carry_out(desk, order, as_json)
+        if not dry_run:
+            _send_alerts(desk)
     raise Exit(status)
 
 
@@ -59,13 +72,20 @@ def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
                 break
             reports.append(report)
             _print_report(order.name, report, display, as_json, order.dry_run)
-    if order.first and not as_json:
+    if (order.first or len(reports) > 1) and not as_json:
         endings = Counter(
             "passed over" if report.was_complete else report.exit_code.lower() for report in reports
         )
-        total = f"{len(reports)} date{'s' * (len(reports) != 1)}"
+        total = f"{len(reports)} {'run' if reports[0].member else 'date'}{'s' * (len(reports) != 1)}"
         say(f"{total}: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
     return running.exit_status(reports, is_range=bool(order.first))
+
+
+def _send_alerts(desk: Desk) -> None:
+    """There may be no service to do it. What fails here stays in the outbox."""
+    if desk.repository.settings.alerts.targets:
+        with suppress(TminusError, Stopped):
+            alerts.deliver(desk.repository)
 
 
 def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:
@@ -81,7 +101,8 @@ def _print_report(name: str, report: Report, display: Display, as_json: bool, dr
         return
     for row in display.bad_rows():
         output.say(str(Reject(**row)))
-    title = f"{name} {report.business_date or ''}".strip() + (" (dry run)" if dry_run else "")
+    parts = name, report.business_date, label_of(report.member), "(dry run)" * dry_run
+    title = " ".join(str(part) for part in parts if part)
     ending = "already " * report.was_complete + report.exit_code
     output.say(f"{title}: {ending}" + (f": {report.counts}" if report.results else ""))
     if changes := report.changes:
@@ -92,12 +113,6 @@ def _print_report(name: str, report: Report, display: Display, as_json: bool, dr
         output.say(f"  {report.message}")
     elif report.counts.rejected and not report.error and not dry_run:
         output.say(f"  see them with: tminus rejects {report.as_json()['execution_id']}")
-
-
-def serve() -> None:
-    """Fire the handlers on their schedules, and resume what a crash cut short."""
-    with open_desk(stoppable=True) as desk:
-        service.serve(desk.repository)
 
 
 def stop(
@@ -128,6 +143,7 @@ def restart(which: Which, date: Date = None, parameters: Parameters = None, as_j
         with Display() as display, plugins_muted():
             report = running.restart(desk, wanted, display)
         _print_report(desk.execution(wanted).job_name, report, display, as_json)
+        _send_alerts(desk)
     raise Exit(report.exit_status)
 
 

@@ -14,7 +14,7 @@ lazy from tminus.cli.output import print_json
 lazy from tminus.demo import tour
 lazy from tminus.demo.files import write_day
 lazy from tminus.demo.tour import demo_workspace
-lazy from tminus.operations.running import Order
+lazy from tminus.operations.orders import Order
 lazy from tminus.schedule.cron import Cron
 lazy from tminus.store.schema import script
 

@@ -29,6 +29,10 @@ class AlreadyComplete(Refused):
     """The instance needs no more work."""
 
 
+class AlreadyRunning(Refused):
+    """Another process is at work on it."""
+
+
 class NotYet(TminusError):
     """The files are not there yet. This is a wait, not a failure."""
 

@@ -24,8 +24,9 @@ def configure() -> None:
     for plugins in ("jobs", "handlers"):
         logging.getLogger(plugins).setLevel(logging.INFO)
     # These log a traceback for each broken connection, which we report ourselves.
-    for library in ("paramiko", "sqlalchemy.pool", "psycopg"):
+    for library in ("paramiko", "sqlalchemy.pool", "psycopg", "apprise"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)  # a chore that is still busy is no news
 
 
 @contextmanager

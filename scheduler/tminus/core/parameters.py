@@ -66,6 +66,8 @@ class Parameter:
 
 BUSINESS_DATE = Parameter("date", date)
 RUN_ID = Parameter("run_id", int, increments=True)
+ACCOUNT = Parameter("account")
+SHARD = (Parameter("shard_index", int), Parameter("shard_total", int))
 _BUILT_IN = (
     Parameter("skip_limit", int, None, identifying=False, check=lambda limit: limit >= 0),
     Parameter("chunk_size", int, None, identifying=False, check=lambda size: 1 <= size <= 1_000_000),

@@ -15,11 +15,13 @@ from tminus.core import secrets
 from tminus.core.errors import UsageError, suggest
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Days = Annotated[int, Meta(ge=0, le=36_500)]
 DEFAULT_DATABASE_URL = "sqlite:///.tminus/tminus.db"
 IN_MEMORY = ("sqlite://", "sqlite:///:memory:")
 ANY_NAME = "*"  # a source or a database that stands for all others, as in the test kit
 _PREFIX = "TMINUS_"
 _URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
+_URL_TOKEN = re.compile(r"[\w%-]{16,}")
 
 
 class _Section(Struct, frozen=True, kw_only=True):
@@ -35,6 +37,7 @@ class SourceSettings(_Section, frozen=True):
     host_key: str | None = None
     known_hosts: str = "~/.ssh/known_hosts"
     timeout_seconds: Seconds = 30
+    max_runs: Annotated[int, Meta(ge=1, le=1000)] | None = None
 
 
 class DatabaseSettings(_Section, frozen=True):
@@ -43,6 +46,24 @@ class DatabaseSettings(_Section, frozen=True):
 
 class WebSettings(_Section, frozen=True):
     port: Annotated[int, Meta(ge=0, le=65_535)] = 9393
+
+
+class AlertSettings(_Section, frozen=True):
+    urls: list[str] | str = ""  # in the environment, separated by spaces
+    heartbeat_url: Annotated[str, Meta(pattern=r"^https?://")] | None = None
+    heartbeat_seconds: Seconds = 60
+
+    @property
+    def targets(self) -> list[str]:
+        return self.urls.split() if isinstance(self.urls, str) else self.urls
+
+
+class RetentionSettings(_Section, frozen=True):
+    """0 keeps them for ever."""
+
+    logs_days: Days = 90
+    files_days: Days = 0
+    history_days: Days = 0
 
 
 class Settings(_Section, frozen=True):
@@ -57,6 +78,9 @@ class Settings(_Section, frozen=True):
     lease_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 30
     outage_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 120
     max_runs: Annotated[int, Meta(ge=1, le=1000)] = 4
+    stop_seconds: Seconds = 60
+    alerts: AlertSettings = field(default_factory=AlertSettings)
+    retention: RetentionSettings = field(default_factory=RetentionSettings)
     web: WebSettings = field(default_factory=WebSettings)
 
     def __post_init__(self) -> None:
@@ -65,6 +89,10 @@ class Settings(_Section, frozen=True):
             secrets.remember(source.password)
             secrets.remember(source.key_passphrase)
             urls.append(source.url)
+        for url in filter(None, (*self.alerts.targets, self.alerts.heartbeat_url)):
+            urls.append(url)
+            for token in _URL_TOKEN.findall(url):
+                secrets.remember(token)
         for url in urls:
             for in_address, in_query in _URL_PASSWORD.findall(url):
                 secrets.remember(in_address or in_query)

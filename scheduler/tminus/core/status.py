@@ -39,8 +39,12 @@ class State(StrEnum):
     ABANDONED = "ABANDONED"
     # Only runs have these.
     QUEUED = "QUEUED"
+    HELD = "HELD"  # by another handler, or by an earlier date
+    RETRYING = "RETRYING"
     REFUSED = "REFUSED"
     INTERRUPTED = "INTERRUPTED"
+    SKIPPED = "SKIPPED"
+    KILLED = "KILLED"
 
 
 SETTLED = (State.COMPLETED, State.ABANDONED)

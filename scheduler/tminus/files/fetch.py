@@ -17,6 +17,7 @@ from tminus.files.sources import Source, open_source
 from tminus.files.sources.local import LocalSource
 from tminus.store.checkpoints import digest
 from tminus.store.fetches import FetchRecord
+from tminus.store.seats import seat_at
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +94,7 @@ class Fetch(Files):
         return patterns.fill(template, values)
 
     def _source(self, job: JobContext, pattern: Pattern) -> tuple[Source, str]:
+        job.resources.enter_context(seat_at(job.repository, self.source, job.check))
         # Another folder may hold a file of the same name, size and time.
         return open_source(
             self.source, job.repository.settings, job.repository.stop

@@ -3,16 +3,20 @@
 import time
 from typing import Any
 
+from sqlalchemy import exists
+
 from tminus.core.errors import Refused, UsageError
 from tminus.core.parameters import BoundParameters
 from tminus.core.status import UNDER_WAY, Purpose, State
 from tminus.operations.desk import Desk, Subject, checked_reason, name_of, nothing_ran
 from tminus.store import history, tables
+from tminus.store.duties import same_duty
 from tminus.store.eviction import evict_by_force, evict_dead_owners
 from tminus.store.executions import ask_to_stop
 lazy from tminus.batch.context import JobContext, Options
 lazy from tminus.batch.retrigger import abandon as batch
 lazy from tminus.batch.retrigger.abandon import Abandoned
+lazy from tminus.operations import steering
 
 _STOP_SECONDS = 5  # how long we watch for the stop; it stays asked for
 
@@ -42,6 +46,11 @@ def stop(desk: Desk, subject: Subject, force: bool) -> list[Any]:
 
 
 def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None) -> tuple[str, Abandoned]:
+    if subject.date and not desk.executions(subject):  # its run never got as far as a job
+        day = desk.date(subject.name, subject.date)
+        owed = (tables.duty.c.name == subject.name) & (tables.duty.c.business_date == day)
+        if steering.give_up(desk, owed, subject.parameters, reason):
+            return f"{subject.name} {day}", Abandoned(only_the_reload=False)
     found = desk.execution(subject)
     latest = history.executions(
         desk.repository, tables.execution.c.job_instance_id == found.job_instance_id, limit=1
@@ -49,7 +58,12 @@ def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None)
     has_open_reload = latest.purpose == Purpose.RELOAD and latest.status != State.COMPLETED
     if latest.state == State.COMPLETED and (remove_rows or not has_open_reload):
         raise Refused(f"{name_of(latest)} is complete; to replace its rows, use run --reload --reason TEXT")
-    return name_of(latest), batch.abandon(context_of(desk, latest, checked_reason(reason)), remove_rows)
+    abandoned = batch.abandon(context_of(desk, latest, checked_reason(reason)), remove_rows)
+    if not abandoned.only_the_reload:
+        launched = (tables.execution.c.run_id == tables.run.c.id) & same_duty(tables.run, tables.duty.c)
+        its_duties = exists().where(launched, tables.execution.c.job_instance_id == found.job_instance_id)
+        steering.give_up(desk, its_duties, {}, reason)
+    return name_of(latest), abandoned
 
 
 def context_of(desk: Desk, execution: Any, reason: str | None) -> JobContext:

@@ -41,11 +41,12 @@ class Desk:
     def plugins(self) -> Plugins:
         return load_plugins(Path(self.repository.settings.workspace))
 
-    def today(self, name: str) -> date:
-        return self.plugins.handler(name).schedule.day_of(datetime.now(UTC))
-
     def date(self, name: str, text: str) -> date:
-        return parse_date(text, lambda: self.today(name))
+        def before_today(days: int) -> date:
+            schedule = self.plugins.handler(name).schedule
+            return schedule.shift(schedule.day_of(datetime.now(UTC)), -days)
+
+        return parse_date(text, before_today)
 
     def executions(self, subject: Subject) -> list[Any]:
         """The execution of that number, or the latest of each instance with that name and date."""

@@ -1,55 +1,18 @@
-"""What `status`, `show` and `logs` report."""
+"""What `show` and `logs` report."""
 
 import json
-from datetime import UTC, datetime
 from typing import Any
 
 from tminus.core.accounting import Json
+from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.operations.desk import Desk, Subject, nothing_ran
-from tminus.schedule.dates import DateRule
-from tminus.schedule.handlers import Handler
-from tminus.store import history, tables
-from tminus.store.eviction import evict_dead_owners
+from tminus.operations.orders import matching
+from tminus.schedule.policy import parameters_of
+from tminus.store import history, runs, tables
 from tminus.store.executions import instance_counts
-from tminus.store.log_store import read_lines
-
-
-def status(desk: Desk, name: str | None, limit: int) -> Json:
-    repository, plugins = desk.repository, desk.plugins
-    evict_dead_owners(repository)
-    days = history.days(repository, name, limit)
-    if name and not days:
-        plugins.handler(name)  # is the name wrong?
-    return {
-        "handlers": [
-            _handler(desk, found) for found in plugins.handlers.values() if name in (None, found.name)
-        ],
-        "days": days,
-        "failed_runs": [
-            {"run_id": run.id, "name": run.name, "business_date": run.business_date, "message": run.message}
-            for run in history.runs_that_failed_outside_a_job(repository, name, limit)
-        ],
-        "problems": plugins.problems,
-    }
-
-
-def _handler(desk: Desk, handler: Handler) -> Json:
-    schedule, now = handler.schedule, datetime.now(UTC)
-    planned_at = schedule.latest_due(now)
-    day, due_by = schedule.business_date(planned_at), schedule.due_by(planned_at)
-    is_late = bool(due_by and now > due_by and history.has_run(desk.repository, handler.name)) and not (
-        history.latest_run(desk.repository, handler.name, day, tables.run.c.state == State.COMPLETED)
-    )
-    return {
-        "name": handler.name,
-        "cron": schedule.cron,
-        "zone": schedule.zone,
-        "business_date": str(DateRule(schedule.days_back)),
-        "deadline": schedule.deadline,
-        "next_fire": schedule.fires and schedule.fires.next_after(now),
-        "late_date": day if is_late else None,
-    }
+from tminus.store.log_store import read_lines, read_run_lines
+from tminus.store.staleness import member_options
 
 
 def show(desk: Desk, subject: Subject) -> Json:
@@ -85,12 +48,17 @@ def _attempt(row: Any) -> Json:
 
 def logs(desk: Desk, subject: Subject) -> list[Json]:
     repository, found = desk.repository, desk.executions(subject)
-    if subject.execution_id is None and not subject.parameters:
-        # A handler may have failed before it launched anything.
+    if subject.execution_id is None:
         day = desk.date(subject.name, subject.date) if subject.date else None
-        run = history.latest_run(repository, subject.name, day)
-        if run and not history.executions(repository, tables.execution.c.run_id == run.id):
-            return read_lines(repository.db, run.id, None)
+        which = (tables.run.c.name == subject.name) & (tables.run.c.business_date == day)
+        begun = repository.db.read(lambda c: runs.find(c, which, tables.run.c.attempts > 0))
+        picked = [row for row in begun if matching([row.member], subject.parameters)]
+        if len(members := sorted({row.member for row in picked})) > 1:
+            raise UsageError(f"say whose log you mean, as in{member_options(members[0])}")
+        if picked and subject.parameters.keys() <= parameters_of(members[0]).keys():
+            run = max(picked, key=lambda row: (row.state != State.REFUSED, row.started_at))
+            if not history.executions(repository, tables.execution.c.run_id == run.id) or len(found) > 1:
+                return read_run_lines(repository.db, run.id)  # it launched no job, or several
     if not found:
         raise nothing_ran(subject)
     execution = desk.execution(subject)

@@ -1,74 +1,57 @@
-"""Runs a date or a range of dates in the foreground, or restarts one."""
+"""Runs a date or a range of dates in the foreground, queues it for the service, or restarts one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from tminus.batch.context import Watcher
+from tminus.core.accounting import Json
 from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
 from tminus.core.logs import log
-from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.status import Purpose, State, Status
-from tminus.operations.desk import Desk, Subject, checked_reason, name_of
+from tminus.operations.desk import Desk, Subject, name_of
+from tminus.operations.orders import Order, requests_for
 from tminus.runners.execute import Report, execute, log_ending, logging_for, record_ending, worst
+from tminus.schedule import queue
 from tminus.schedule.handlers import Handler
+from tminus.schedule.policy import parameters_of
 from tminus.store import history, runs, tables
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.runs import Request
 from tminus.workspace.plugins import launching
 
-_LONGEST_RANGE = 3660  # days
-
-
-@dataclass(frozen=True)
-class Order:
-    """A run as a person asks for it."""
-
-    name: str
-    date: str | None = None
-    first: str | None = None
-    last: str | None = None
-    parameters: dict[str, str] = field(default_factory=dict)
-    reload: bool = False
-    reason: str | None = None
-    files: Path | None = None
-    dry_run: bool = False
-
 
 def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
-    """A report for each date. A failure holds up no later date; a stop or a wrong setting does."""
+    """A report for each request. A failure holds up no later one; a stop or a wrong setting does."""
     handler = desk.plugins.handler(order.name)
-    reason = checked_reason(order.reason, "--reload" if order.reload and not order.dry_run else None)
-    if BUSINESS_DATE.name in order.parameters:
-        raise UsageError("give the date with --date")
-    if order.files and not order.files.is_dir():
-        raise UsageError(f"--files needs a folder, and {order.files} is none")
-    files = str(order.files.resolve()) if order.files else None
-    dates = _dates(desk, order, handler)
     for problem in desk.plugins.problems:
         log.warning("a plugin cannot be used", problem=problem)
-    for day, planned_at in dates:
-        request = Request(
-            order.name,
-            day,
-            planned_at,
-            desk.user,
-            order.parameters,
-            order.reload,
-            reason,
-            files,
-            order.dry_run,
-        )
+    for request in requests_for(desk, order, handler):
         yield (report := _run_one(desk, handler, request, watcher))
         if isinstance(report.error, Stopped | UsageError):
             return
 
 
+def trigger(desk: Desk, order: Order) -> list[Json]:
+    handler = desk.plugins.handler(order.name)
+    requests = list(requests_for(desk, order, handler))
+    numbers = queue.enqueue(desk.repository, requests, handler.schedule, datetime.now(UTC))
+    return [
+        {
+            "run_id": number,
+            "business_date": each.business_date,
+            **parameters_of(each.member),
+            "status": State.QUEUED,
+        }
+        for number, each in zip(numbers, requests, strict=True)
+    ]
+
+
 def exit_status(reports: list[Report], is_range: bool) -> int:
-    """A range passes over the dates that were complete."""
-    return worst([0 if is_range and report.was_complete else report.exit_status for report in reports])
+    """Among several, those that were complete are passed over."""
+    passes_over = is_range or not all(report.was_complete for report in reports)
+    return worst([0 if passes_over and report.was_complete else report.exit_status for report in reports])
 
 
 def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
@@ -88,13 +71,12 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
         log_ending(report := Report(latest.business_date, error))
         return report
     if latest.run_id is None:  # it was launched from Python
-        handler, stored = (
-            launching(desk.plugins.job(latest.job_name)),
-            history.parameters(repository, latest.job_execution_id),
-        )
-        is_reload = latest.purpose == Purpose.RELOAD
-        earlier = Request(
-            handler.name, latest.business_date, datetime.now(UTC), desk.user, stored, is_reload, latest.reason
+        handler = launching(desk.plugins.job(latest.job_name))
+        earlier = replace(
+            handler.schedule.request(handler.name, latest.business_date, datetime.now(UTC), desk.user, ""),
+            parameters=history.parameters(repository, latest.job_execution_id),
+            reload=latest.purpose == Purpose.RELOAD,
+            reason=latest.reason,
         )
     else:
         earlier = runs.request_of(history.run_by_id(repository, latest.run_id))
@@ -114,30 +96,12 @@ def _run_one(desk: Desk, handler: Handler, request: Request, watcher: Watcher) -
     repository = desk.repository
     try:
         evict_dead_owners(repository)
-        run_id = None if request.dry_run else runs.begin(repository, request)
+        run_id = None if request.dry_run else queue.begin(repository, request, handler.schedule)
     except (TminusError, Stopped) as error:
         with logging_for(request, repository, None):
-            log_ending(report := Report(request.business_date, error))
+            log_ending(report := Report(request.business_date, error, member=request.member))
         return report
     report = execute(handler, request, repository, run_id, watcher)
     if run_id:
-        record_ending(repository, run_id, report.state, report)
+        record_ending(repository, run_id, report.result, handler.schedule)
     return report
-
-
-def _dates(desk: Desk, order: Order, handler: Handler) -> list[tuple[date | None, datetime]]:
-    schedule, now = handler.schedule, datetime.now(UTC)
-    if bool(order.first) != bool(order.last) or (order.date and order.first):
-        raise UsageError("give either --date, or both --from and --to")
-    if order.date is None and not order.first:
-        if order.name not in desk.plugins.handlers:
-            return [(None, now)]  # a job says for itself if it needs a date
-        planned_at = schedule.latest_due(now)
-        return [(schedule.business_date(planned_at), planned_at)]
-    first, last = (desk.date(order.name, text or order.date or "") for text in (order.first, order.last))
-    if last > (today := schedule.day_of(now)):
-        raise UsageError(f"{last} is in the future; it is {today} in {schedule.zone or 'this zone'}")
-    if not 0 <= (last - first).days < _LONGEST_RANGE:
-        raise UsageError(f"--from must not be after --to, nor more than {_LONGEST_RANGE} days before it")
-    days = [first + timedelta(number) for number in range((last - first).days + 1)]
-    return [(day, schedule.planned_for(day)) for day in days]

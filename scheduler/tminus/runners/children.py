@@ -3,40 +3,82 @@
 import multiprocessing
 import os
 import signal
-import sys
-from multiprocessing.connection import Connection
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from tminus.batch.context import Watcher
-from tminus.core import logs
-from tminus.core.errors import Stopped, TminusError, UsageError
-from tminus.core.process import prepare_process, stop_on_signals
-from tminus.core.settings import load_settings
-from tminus.core.status import State
-from tminus.runners.execute import Report, execute, log_ending, logging_for, record_ending
-from tminus.schedule.handlers import Schedule
-from tminus.store import runs
-from tminus.store.repository import Repository
-from tminus.workspace.plugins import load_plugins
+from tminus.core.errors import TminusError
+from tminus.core.settings import Settings
+from tminus.runners.listing import Listing
+lazy from tminus.runners import child
 
 _LISTING_SECONDS = 120
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, "tminus.files.reader", "tminus.sql.writer"])
+_processes.set_forkserver_preload(["tminus.runners.preload"])
+
+Attempt = tuple[int, int]  # a run's id, and which attempt at it
 
 
-class Listing(msgspec.Struct):
-    schedules: dict[str, Schedule]
-    jobs: list[str]
-    problems: list[str]
+class Children:
+    def __init__(self) -> None:
+        self._living: dict[Attempt, BaseProcess] = {}
+        self._bell, self._ringer = os.pipe()
+        os.set_blocking(self._ringer, False)
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return list(self._living)
+
+    def start(self, settings: Settings, row: Any, module: str | None) -> None:
+        if (attempt := (row.id, row.attempts)) not in self._living:
+            process = _processes.Process(target=_run, args=(msgspec.json.encode(settings), *attempt, module))
+            process.start()
+            self._living[attempt] = process
+
+    def wait(self, seconds: float) -> None:
+        """Until one ends, or `wake` is called."""
+        if self._bell in wait([self._bell, *(each.sentinel for each in self._living.values())], seconds):
+            os.read(self._bell, 4096)
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._ringer, b".")
+
+    def reap(self) -> Iterator[tuple[Attempt, int]]:
+        """With the exit status of each that has ended."""
+        for attempt, process in list(self._living.items()):
+            if (status := process.exitcode) is not None:
+                if status:
+                    self.kill(attempt)  # what it has started must not work beside its successor
+                del self._living[attempt]
+                yield attempt, status
+
+    def kill(self, attempt: Attempt) -> None:
+        if (process := self._living.get(attempt)) and process.pid:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+    def stop(self, seconds: float) -> None:
+        """At a chunk boundary, or else after this long."""
+        deadline = time.monotonic() + seconds
+        for process in self._living.values():
+            process.terminate()
+        for attempt, process in self._living.items():
+            process.join(max(deadline - time.monotonic(), 0))
+            if process.exitcode is None:
+                self.kill(attempt)
+                process.join(5)
 
 
 def list_plugins(workspace: str) -> Listing:
     receiver, sender = _processes.Pipe(duplex=False)
-    child = _processes.Process(target=_list, args=(workspace, sender))
-    child.start()
+    process = _processes.Process(target=_list, args=(workspace, sender))
+    process.start()
     sender.close()
     try:
         if not receiver.poll(_LISTING_SECONDS):
@@ -47,49 +89,14 @@ def list_plugins(workspace: str) -> Listing:
     except EOFError:
         raise TminusError("a plugin ended the process that imported it") from None
     finally:
-        child.kill()
-        child.join()
-
-
-def start_run(workspace: str, run_id: int) -> BaseProcess:
-    child = _processes.Process(target=_run, args=(workspace, run_id))
-    child.start()
-    return child
+        receiver.close()
+        process.kill()
+        process.join()
 
 
 def _list(workspace: str, sender: Connection) -> None:
-    logs.configure()
-    plugins = load_plugins(Path(workspace))
-    schedules = {
-        name: found.schedule for name, found in plugins.handlers.items() if name not in plugins.doubled
-    }
-    sender.send_bytes(msgspec.json.encode(Listing(schedules, list(plugins.jobs), plugins.problems)))
+    sender.send_bytes(msgspec.json.encode(child.listing(workspace)))
 
 
-def _run(workspace: str, run_id: int) -> None:
-    os.setpgid(0, 0)  # Ctrl-C goes to the service alone, which passes on one signal
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    prepare_process()
-    try:
-        with Repository(load_settings(Path(workspace)), stop_on_signals()) as repository:
-            if request := runs.claim(repository, run_id):
-                report = _execute(workspace, request, repository, run_id)
-                # A signal means that the service is going down. The next one takes the run up again.
-                is_interrupted = report.state == State.STOPPED and repository.stop.is_set()
-                record_ending(
-                    repository, run_id, State.INTERRUPTED if is_interrupted else report.state, report
-                )
-    except (TminusError, Stopped) as error:
-        logs.log.error(str(error), run=run_id)
-        sys.exit(1)
-
-
-def _execute(workspace: str, request: runs.Request, repository: Repository, run_id: int) -> Report:
-    try:
-        handler = load_plugins(Path(workspace)).handler(request.name)
-    except UsageError as error:
-        report = Report(request.business_date, error)
-        with logging_for(request, repository, run_id):
-            log_ending(report)
-        return report
-    return execute(handler, request, repository, run_id, Watcher())
+def _run(settings: bytes, run_id: int, attempt: int, module: str | None) -> None:
+    child.run(msgspec.json.decode(settings, type=Settings), run_id, attempt, module)

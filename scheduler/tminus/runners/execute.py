@@ -3,24 +3,28 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
+from sqlalchemy import Connection
 from structlog.contextvars import bound_contextvars
 
 from tminus.batch.context import Options, Watcher
 from tminus.batch.flows.routes import gravest
 from tminus.batch.launcher import JobResult
 from tminus.core.accounting import Counts, Json
-from tminus.core.errors import AlreadyComplete, NotYet, Refused, Stopped, TminusError, describe
+from tminus.core.errors import AlreadyComplete, NotYet, Refused, Stopped, TminusError, UsageError, describe
 from tminus.core.logs import log, recording
 from tminus.core.secrets import mask
 from tminus.core.status import State
+from tminus.schedule.endings import Result, conclude
 from tminus.schedule.handlers import Handler
+from tminus.schedule.policy import Schedule, parameters_of
 from tminus.schedule.run import Run
 from tminus.store import runs
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
+from tminus.store.tables import run as run_table
 
 _STATES = ((Stopped, State.STOPPED), (NotYet, State.WAITING), (Refused, State.REFUSED))
 _GRAVITY = (0, 3, 4, 1, 2)  # of exit statuses, rising
@@ -33,6 +37,8 @@ class Report:
     business_date: date | None
     error: BaseException | None = None
     results: list[JobResult] = field(default_factory=list)
+    member: str = ""
+    is_aside: bool = False  # it does not stand for its date
 
     @property
     def state(self) -> State:
@@ -68,10 +74,22 @@ class Report:
         forecasts = [result.changes for result in self.results if result.changes]
         return {name: sum(each[name] for each in forecasts) for name in forecasts[0]} if forecasts else None
 
+    @property
+    def result(self) -> Result:
+        return Result(
+            self.state,
+            self.message,
+            is_done=(self.error is None or self.was_complete) and not self.is_aside,
+            is_hopeless=isinstance(self.error, UsageError),
+            has_jobs=bool(self.results),
+            rejects=sum(each.open_rejects for each in self.results if each.error is None),
+        )
+
     def as_json(self) -> Json:
         failed = [result for result in self.results if result.error is self.error]
         return {
             "business_date": self.business_date,
+            **parameters_of(self.member),
             "status": self.state,
             "exit_code": self.exit_code,
             "execution_id": next((result.execution_id for result in reversed(failed or self.results)), None),
@@ -97,7 +115,9 @@ def execute(
     run_id: int | None,
     watcher: Watcher,
     in_one_process: bool = False,
+    is_poll: bool = False,
 ) -> Report:
+    """A poll that finds nothing new adds nothing to the log."""
     files = Path(request.files) if request.files else None
     options = Options(
         request.requested_by,
@@ -109,31 +129,33 @@ def execute(
         watcher,
         in_one_process,
     )
-    run, raised = Run(request, repository, options), None
+    run, raised = Run(request, handler.schedule.parameters, repository, options), None
     with logging_for(request, repository, run_id):
         addresses = {
             name: repository.unchecked_database(name).address for name in repository.settings.databases
         }
-        log.info(
-            "run started",
-            database=repository.db.address,
-            **{f"database_{n}": a for n, a in addresses.items()},
-        )
+        if not is_poll:
+            named = {f"database_{name}": address for name, address in addresses.items()}
+            log.info("run started", database=repository.db.address, **named)
         try:
             handler.function(run)
         except (Exception, Stopped, SystemExit) as error:
             raised = error
             if not isinstance(error, TminusError | Stopped):
                 log.debug("the handler raised", exc_info=True)
-        report = Report(request.business_date, _verdict(raised, run.results), run.results)
-        log_ending(report)
+        is_aside = run.is_aside and not handler.is_a_job
+        verdict = _verdict(raised, run.results)
+        report = Report(request.business_date, verdict, run.results, request.member, is_aside)
+        if not (is_poll and report.state == State.WAITING):
+            log_ending(report)
     return report
 
 
 @contextmanager
 def logging_for(request: Request, repository: Repository, run_id: int | None) -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(bound_contextvars(handler=request.name, date=request.business_date, run=run_id))
+        names = {"handler": request.name, "date": request.business_date, **parameters_of(request.member)}
+        stack.enter_context(bound_contextvars(**names, run=run_id))
         if run_id:
             stack.enter_context(recording(repository.logs.add))
         yield
@@ -147,10 +169,15 @@ def log_ending(report: Report) -> None:
         (log.error if report.state == State.FAILED else log.warning)(report.message, **details)
 
 
-def record_ending(repository: Repository, run_id: int, state: State, report: Report) -> None:
+def record_ending(repository: Repository, run_id: int, result: Result, schedule: Schedule) -> None:
+    def end(connection: Connection) -> None:
+        mine = (run_table.c.owner == repository.token) & (run_table.c.state == State.RUNNING)
+        for row in runs.find(connection, run_table.c.id == run_id, mine):
+            conclude(connection, row, result, schedule, datetime.now(UTC))
+
     try:
         # The error may be an outage that has had its retries. A run left open is closed as interrupted.
-        runs.end(repository, run_id, state, report.message, outage_seconds=1 if report.error else None)
+        runs.in_turn(repository, end, outage_seconds=1 if result.message else None)
     except (TminusError, Stopped) as error:
         log.warning("could not record the run's ending", reason=error)
 

@@ -7,11 +7,14 @@ fires as much later as the clocks jumped, and a time that it repeats fires on th
 import re
 from calendar import monthrange
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
+
+lazy from apscheduler.triggers.cron import CronTrigger
 
 from tminus.core.errors import UsageError, suggest
 
@@ -61,47 +64,22 @@ class Cron:
         first = min((fire for fire in fires if fire > moment), default=None)
         return first and first.astimezone(self.zone)
 
-    def latest(self, moment: datetime) -> datetime | None:
-        """The last fire at or before `moment`."""
-        end = int(moment.timestamp() // 1)
+    @property
+    def time_of_day(self) -> time | None:
+        """None if it fires several times a day."""
+        parts = [self._times[name] for name in ("hour", "minute", "second")]
+        return time(*map(int, parts)) if all(map(str.isdecimal, parts)) else None  # type: ignore[arg-type]
 
-        def due_after(second: int) -> datetime | None:
-            fire = self.next_after(datetime.fromtimestamp(second, UTC))
-            return fire if fire and fire.timestamp() <= end else None
-
-        # Triggers only look forward, so bisect for the last start from which one finds a fire that is due.
-        latest, high = due_after(-86_400), end
-        while latest and (low := int(latest.timestamp())) < high:
-            middle = (low + high) // 2
-            if later := due_after(middle):
-                latest = later
-            else:
-                high = middle
-        return latest
-
-    def trigger(self) -> Any:
-        """An APScheduler trigger that fires when this does."""
-        from apscheduler.triggers.base import BaseTrigger
-
-        cron = self
-
-        class Trigger(BaseTrigger):  # type: ignore[misc]
-            def get_next_fire_time(
-                self, previous_fire_time: datetime | None, now: datetime
-            ) -> datetime | None:
-                return cron.next_after(previous_fire_time or now.astimezone(UTC) - _TICK)
-
-            def __str__(self) -> str:
-                return f"cron[{cron.expression} {cron.zone}]"
-
-        return Trigger()
+    def with_weekends(self) -> Cron:
+        """If it names Monday to Friday, the same on every day."""
+        month = {day: day % 7 for day in range(1, 32)}
+        wider = copy(self)
+        if self._days(month) == {day for day in month if month[day] not in (_SATURDAY, _SUNDAY)}:
+            wider._days = set
+        return wider
 
     @cached_property
     def _on_any_day(self) -> Any:
-        from apscheduler.triggers.cron import (
-            CronTrigger,
-        )  # slow to import, and a run for a given date needs none
-
         return CronTrigger(
             **self._times, day="*", timezone=UTC, end_date=datetime(_YEAR.high + 1, 1, 1) - _TICK
         )

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 
 from tminus.core.errors import UsageError
+
+_MOST_DAYS_BACK = 99_999
 
 
 @dataclass(frozen=True)
@@ -15,12 +17,9 @@ class DateRule:
     days_back: int = 0
 
     def __sub__(self, days: int) -> DateRule:
-        if not isinstance(days, int) or days < 0:
+        if not isinstance(days, int) or not 0 <= days <= _MOST_DAYS_BACK:
             raise UsageError(f"a business date is T, or T - n for a whole number of days, found T - {days!r}")
         return DateRule(self.days_back + days)
-
-    def on(self, day: date) -> date:
-        return day - timedelta(self.days_back)
 
     def __str__(self) -> str:
         return f"T-{self.days_back}" if self.days_back else "T"
@@ -29,9 +28,9 @@ class DateRule:
 T = DateRule()
 
 
-def parse_date(text: str, today: Callable[[], date]) -> date:
+def parse_date(text: str, before_today: Callable[[int], date]) -> date:
     if relative := re.fullmatch(r"[Tt](?: ?- ?(\d{1,5}))?", text.strip(), re.ASCII):
-        return (T - int(relative[1] or 0)).on(today())
+        return before_today(int(relative[1] or 0))
     try:
         if re.fullmatch(r"[12]\d{3}(-?)\d\d\1\d\d", text.strip(), re.ASCII):
             return date.fromisoformat(text.strip())

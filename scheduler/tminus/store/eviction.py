@@ -5,16 +5,18 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, Select, delete, select, update
 
 from tminus.core.errors import TminusError
 from tminus.core.logs import log
 from tminus.core.status import State, Status
 from tminus.store import checkpoints, lease, tables
 from tminus.store.checkpoints import Checkpoint
+from tminus.store.database import Database
 from tminus.store.executions import Ending, end_execution, record_tally
 from tminus.store.repository import Repository
 from tminus.store.tables import owner
@@ -24,8 +26,7 @@ _DEATH_SECONDS = 10
 
 def evict_dead_owners(repository: Repository) -> None:
     database = repository.db
-    query = select(owner, (owner.c.expires_ms < lease.clock(database)).label("expired"))
-    for row in database.read(lambda connection: connection.execute(query).all()):
+    for row in database.read(lambda connection: connection.execute(_owners(database)).all()):
         if row.token == repository.token:
             continue
         process = f"its process ({row.pid} on {row.host})"
@@ -41,22 +42,36 @@ def evict_dead_owners(repository: Repository) -> None:
             )
 
 
+@lru_cache(1)
+def _owners(database: Database) -> Select[Any]:
+    return select(owner, (owner.c.expires_ms < lease.clock(database)).label("expired"))
+
+
 def evict_by_force(repository: Repository, token: str, message: str) -> None:
     """End an owner that does not answer a stop. On this host its process is killed."""
     database = repository.db
-    row = database.read(lambda connection: connection.execute(select(owner).filter_by(token=token)).first())
-    if row is None:
-        return
-    if lease.holds_its_lock(row, database) and (row.host, row.pid_space) == (
-        socket.gethostname(),
-        lease.pid_space(),
-    ):
-        with suppress(ProcessLookupError):
-            os.kill(row.pid, signal.SIGKILL)
+    if row := owner_of(repository, token):
+        kill_if_here(database, row)
+        _evict(repository, row, Status.STOPPED, message)
+
+
+def owner_of(repository: Repository, token: str) -> Any:
+    return repository.db.read(lambda c: c.execute(select(owner).filter_by(token=token)).first())
+
+
+def is_here(row: Any) -> bool:
+    return bool((row.host, row.pid_space) == (socket.gethostname(), lease.pid_space()))
+
+
+def kill_if_here(database: Database, row: Any, with_its_group: bool = False) -> None:
+    if is_here(row) and lease.holds_its_lock(row, database):
+        try:
+            (os.killpg if with_its_group else os.kill)(row.pid, signal.SIGKILL)
+        except ProcessLookupError, PermissionError:
+            return
         deadline = time.monotonic() + _DEATH_SECONDS
         while lease.holds_its_lock(row, database) and time.monotonic() < deadline:
             time.sleep(0.01)
-    _evict(repository, row, Status.STOPPED, message)
 
 
 def _evict(repository: Repository, row: Any, status: Status, message: str, if_silent: bool = False) -> None:
@@ -85,13 +100,11 @@ def _evict(repository: Repository, row: Any, status: Status, message: str, if_si
                 connection, row.token, instance, tables.checkpoint.c.database_name == database.name
             )
             end_execution(connection, spring, execution.job_execution_id, Ending(status, status, message))
-        connection.execute(
-            update(tables.run)
-            .where(tables.run.c.owner == row.token, tables.run.c.state == State.RUNNING)
-            .values(
-                state=State.STOPPED if stopped else State.INTERRUPTED, message=message, ended_at=tables.now()
-            )
-        )
+        its_runs = update(tables.run).filter_by(owner=row.token, state=State.RUNNING)
+        its_runs = its_runs.values(message=message, ended_at=tables.now())
+        if stopped:
+            connection.execute(its_runs.filter_by(cut_state=None).values(state=State.STOPPED))
+        connection.execute(its_runs.values(state=State.INTERRUPTED))
         return list(executions)
 
     for execution in database.write(close):

@@ -13,11 +13,11 @@ from sqlalchemy.exc import IntegrityError
 
 from tminus.core.accounting import Counts, Json
 from tminus.core.changes import Changes
-from tminus.core.errors import AlreadyComplete, LeaseLost, Refused, Stopped
+from tminus.core.errors import AlreadyComplete, AlreadyRunning, LeaseLost, Refused, Stopped
 from tminus.core.parameters import BoundParameters, as_text
 from tminus.core.secrets import mask
 from tminus.core.status import SETTLED, UNDER_WAY, Purpose, State, Status
-from tminus.store import checkpoints, contexts, lease, tables
+from tminus.store import checkpoints, contexts, lease, staleness, tables
 from tminus.store.checkpoints import Edition
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
@@ -171,10 +171,9 @@ class Execution:
             earlier = select(tables.execution.c.run_id).filter_by(
                 job_instance_id=self.instance_id, purpose=Purpose.RELOAD
             )
-            waiting = tables.run.c.state.in_((State.INTERRUPTED, State.QUEUED))
-            connection.execute(
-                update(tables.run).where(tables.run.c.id.in_(earlier), waiting).values(state=State.FAILED)
-            )
+            waiting = (tables.run.c.state == State.INTERRUPTED) | tables.run.c.not_before.is_not(None)
+            superseded = update(tables.run).where(tables.run.c.id.in_(earlier), waiting)
+            connection.execute(superseded.values(state=State.FAILED, not_before=None))
 
     def check(self, now: bool = False) -> None:
         """Raise if a stop was asked for, or if this process has been replaced."""
@@ -205,7 +204,9 @@ class Execution:
     def end(self, ending: Ending) -> None:
         def close(connection: Connection) -> None:
             self._lease.confirm(connection)
-            end_execution(connection, self._spring, self.id, ending)
+            has_ended = end_execution(connection, self._spring, self.id, ending)
+            if has_ended and (self.cause.purpose, ending.status) == (Purpose.RELOAD, Status.COMPLETED):
+                staleness.instance_changed(connection, self.instance_id, "was reloaded")
 
         self.repository.db.write(close)
 
@@ -231,7 +232,9 @@ def refuse_if_not_due(
     name = instance_name(job_name, parameters.identity)
     latest = select(tables.execution).filter_by(job_execution_id=instance.job_execution_id)
     if (running := connection.execute(latest).first()) and running.owner:
-        raise Refused(f"{name} is already running, as execution {running.job_execution_id} on {running.host}")
+        raise AlreadyRunning(
+            f"{name} is already running, as execution {running.job_execution_id} on {running.host}"
+        )
     if purpose == Purpose.MEND and instance.state != State.COMPLETED:
         raise Refused(f"{name} is {instance.state.lower()}; complete it before you close its rejects")
     if purpose == Purpose.LOAD and instance.state in SETTLED:
@@ -261,7 +264,7 @@ def instance_name(job_name: str, identity: Json) -> str:
     )
 
 
-def end_execution(connection: Connection, spring: SpringTables, execution_id: int, ending: Ending) -> None:
+def end_execution(connection: Connection, spring: SpringTables, execution_id: int, ending: Ending) -> bool:
     """Close an execution that is under way, with its open steps, and settle its instance's state."""
     for table in (spring.step, spring.execution):
         under_way = update(table).where(
@@ -269,7 +272,7 @@ def end_execution(connection: Connection, spring: SpringTables, execution_id: in
         )
         closed = connection.execute(under_way.values(version=table.c.version + 1, **ending.values())).rowcount
     if not closed:
-        return
+        return False
     instance_id = select(tables.execution.c.job_instance_id).filter_by(job_execution_id=execution_id)
     is_instance = tables.instance.c.job_instance_id == connection.scalar(instance_id)
     instance = connection.execute(select(tables.instance).where(is_instance)).one()
@@ -279,6 +282,7 @@ def end_execution(connection: Connection, spring: SpringTables, execution_id: in
     counts, _open_rejects = instance_counts(connection, instance.job_name, instance.job_key)
     ended = update(tables.execution).filter_by(job_execution_id=execution_id)
     connection.execute(ended.values(owner=None, **tables.count_values(counts)))
+    return True
 
 
 def instance_counts(connection: Connection, job_name: str, job_key: str) -> tuple[Counts, int]:

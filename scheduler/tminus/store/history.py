@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Select, select
 
 from tminus.core.accounting import Json
 from tminus.core.changes import living_form
@@ -90,20 +90,13 @@ def days(repository: Repository, name: str | None, limit: int) -> list[Json]:
     ]
 
 
-def latest_run(repository: Repository, name: str, day: date | None, *conditions: ColumnElement[bool]) -> Any:
-    """The last that did something."""
-    query = (
-        select(run).filter_by(name=name, business_date=day).where(run.c.state != State.REFUSED, *conditions)
-    )
-    return next(iter(_rows(repository, query.order_by(run.c.id.desc()).limit(1))), None)
-
-
 def runs_that_failed_outside_a_job(repository: Repository, name: str | None, limit: int) -> list[Any]:
     """Those that no later run has followed, and that no failed execution explains."""
     later, spring = run.alias(), repository.spring.execution.c
     is_followed = sa.exists().where(
         later.c.name == run.c.name,
         later.c.business_date.is_not_distinct_from(run.c.business_date),
+        later.c.member == run.c.member,
         later.c.id > run.c.id,
     )
     is_explained = sa.exists().where(
@@ -119,10 +112,6 @@ def runs_that_failed_outside_a_job(repository: Repository, name: str | None, lim
 
 def run_by_id(repository: Repository, run_id: int) -> Any:
     return _rows(repository, select(run).filter_by(id=run_id))[0]
-
-
-def has_run(repository: Repository, name: str) -> bool:
-    return bool(_rows(repository, select(func.count()).where(run.c.name == name))[0][0])
 
 
 def parameters(repository: Repository, execution_id: int) -> dict[str, str]:

@@ -53,6 +53,15 @@ class Lease:
         if not connection.execute(renewal).rowcount:
             raise LeaseLost
 
+    def renew(self, role: str) -> None:
+        """For a process that goes on after it was taken for dead. Its earlier work stays closed."""
+
+        def register(connection: Connection) -> None:
+            self._register(connection)
+            connection.execute(update(owner).where(owner.c.token == self.token).values(role=role))
+
+        self._database.write(register)
+
     def _register(self, connection: Connection) -> None:
         connection.execute(delete(owner).where(owner.c.token == self.token))
         connection.execute(

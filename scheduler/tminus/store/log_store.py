@@ -60,5 +60,13 @@ def read_lines(database: Database, run_id: int | None, execution_id: int | None)
     if execution_id is not None:
         own = log_line.c.job_execution_id == execution_id
         wanted = own if run_id is None else own | wanted
+    return _events(database, wanted)
+
+
+def read_run_lines(database: Database, run_id: int) -> list[Json]:
+    return _events(database, log_line.c.run_id == run_id)
+
+
+def _events(database: Database, wanted: ColumnElement[bool]) -> list[Json]:
     query = select(log_line.c.event).where(wanted).order_by(log_line.c.id)
     return database.read(lambda connection: list(connection.scalars(query)))

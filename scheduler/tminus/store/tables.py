@@ -10,6 +10,7 @@ from sqlalchemy import (
     Column,
     Date,
     DateTime,
+    Dialect,
     Index,
     Integer,
     LargeBinary,
@@ -17,6 +18,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    TypeDecorator,
     UniqueConstraint,
 )
 from sqlalchemy.dialects import mysql
@@ -36,6 +38,19 @@ COUNT_COLUMNS = {name: f"{name}_count" for name in vars(Counts())}
 
 def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Moment(TypeDecorator[datetime]):
+    """A TIME that Python sees with its zone."""
+
+    impl = TIME
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.astimezone(UTC).replace(tzinfo=None) if value and value.tzinfo else value
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
 
 
 def counts_of(row: Any) -> Counts:
@@ -143,6 +158,52 @@ owner = Table(
     Column("pid_space", String(100), nullable=False),
     Column("lock_file", Text, nullable=False),
     Column("expires_ms", BigInteger, nullable=False),
+    Column("role", String(10)),
+    **OPTIONS,
+)
+
+# Who is using a source that allows only so many.
+seat = Table(
+    "tminus_seat",
+    in_repository,
+    Column("source", String(100), primary_key=True),
+    Column("owner", String(32), primary_key=True),
+    **OPTIONS,
+)
+
+handler = Table(
+    "tminus_handler",
+    in_repository,
+    Column("name", String(100), primary_key=True),
+    Column("schedule", LONG_TEXT, nullable=False),  # JSON: the last that could be imported
+    Column("known_since", Moment, nullable=False),
+    Column("fired_until", Moment, nullable=False),
+    Column("next_fire", Moment),
+    Column("gone_at", Moment),
+    Column("pause", Text),  # who paused it, and why
+    Index("tminus_handler_next", "next_fire"),
+    **OPTIONS,
+)
+
+# What a handler owes: one row for each date (or planned time) and account (or shard).
+duty = Table(
+    "tminus_duty",
+    in_repository,
+    Column("name", String(100), primary_key=True),
+    Column("slot", String(32), primary_key=True),
+    Column("member", String(100), primary_key=True),
+    Column("business_date", Date),
+    Column("planned_at", Moment, nullable=False),
+    Column("outcome", String(10), nullable=False),
+    Column("is_fired", Boolean, nullable=False),
+    Column("due_by", Moment),  # NULL once it is closed or late
+    Column("is_late", Boolean, nullable=False),
+    Column("needs", JSON, nullable=False),  # the handlers that it comes after
+    Column("stale", Text),  # why
+    Column("stale_at", Moment),
+    Index("tminus_duty_date", "business_date", "name"),
+    Index("tminus_duty_outcome", "name", "outcome"),
+    Index("tminus_duty_due", "due_by"),
     **OPTIONS,
 )
 
@@ -152,17 +213,31 @@ run = Table(
     Column("id", ID, primary_key=True),
     Column("name", String(100), nullable=False),
     Column("fire", String(40), nullable=False),  # unique for each triggering
+    Column("slot", String(32), nullable=False),
+    Column("member", String(100), nullable=False),
     Column("business_date", Date),
-    Column("planned_at", TIME, nullable=False),
+    Column("planned_at", Moment, nullable=False),
     Column("requested_by", String(200), nullable=False),
     Column("request", JSON, nullable=False),
     Column("state", String(12), nullable=False),
     Column("owner", String(32)),
     Column("attempts", Integer, nullable=False, default=0),
-    Column("started_at", TIME),
-    Column("ended_at", TIME),
+    Column("failures", Integer, nullable=False, default=0),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("waits", Integer, nullable=False, default=0),
+    Column("is_served", Boolean, nullable=False, default=False),  # not in somebody's foreground
+    Column("is_once", Boolean, nullable=False, default=False),  # needless once its duty is closed
+    Column("not_before", Moment),  # NULL unless it is in the queue
+    Column("give_up_at", Moment),
+    Column("timeout_at", Moment),
+    Column("cut_state", String(12)),  # how it is to end, once its process is killed
+    Column("cut_reason", Text),
+    Column("started_at", Moment),
+    Column("ended_at", Moment),
     Column("message", Text),
-    UniqueConstraint("name", "fire", name="tminus_run_fire"),
+    UniqueConstraint("name", "fire", "member", name="tminus_run_fire"),
+    Index("tminus_run_duty", "name", "slot", "member"),
+    Index("tminus_run_queue", "not_before", "id"),
     Index("tminus_run_date", "name", "business_date"),
     Index("tminus_run_state", "state"),
     **OPTIONS,
@@ -227,9 +302,30 @@ log_line = Table(
     Column("id", ID, primary_key=True),
     Column("run_id", BigInteger),
     Column("job_execution_id", BigInteger),
+    Column("logged_at", Moment, nullable=False, default=now),
     Column("event", JSON, nullable=False),
     Index("tminus_log_run", "run_id"),
     Index("tminus_log_execution", "job_execution_id"),
+    **OPTIONS,
+)
+
+alert = Table(
+    "tminus_alert",
+    in_repository,
+    Column("id", ID, primary_key=True),
+    Column("topic", String(200), nullable=False),
+    Column("kind", String(12), nullable=False),
+    Column("title", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+    Column("is_open", Boolean, nullable=False),  # the trouble lasts
+    Column("created_at", Moment, nullable=False),
+    Column("not_before", Moment),  # NULL once it is sent
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("sent_to", JSON, nullable=False),  # digests of URLs
+    Column("error", Text),
+    Index("tminus_alert_topic", "topic"),
+    Index("tminus_alert_open", "is_open"),
+    Index("tminus_alert_queue", "not_before"),
     **OPTIONS,
 )
 

@@ -1,7 +1,7 @@
 """Imports a workspace's jobs and handlers. One that is broken does not harm the others."""
 
 import sys
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Any
 from tminus.batch.job import Job
 from tminus.core.errors import UsageError, locate, suggest
 from tminus.core.parameters import BUSINESS_DATE
-from tminus.schedule.handlers import Handler, Schedule, labels
+from tminus.schedule.handlers import Handler, labels
+from tminus.schedule.holds import impossible
+from tminus.schedule.policy import Schedule
 from tminus.schedule.run import Run
-
-FOLDERS = ("jobs", "handlers")
+from tminus.workspace.places import plugin_modules
 
 
 @dataclass
@@ -21,33 +22,55 @@ class Plugins:
     folder: Path
     jobs: dict[str, Job] = field(default_factory=dict)
     handlers: dict[str, Handler] = field(default_factory=dict)
-    broken: dict[Path, str] = field(default_factory=dict)
-    doubled: dict[str, str] = field(default_factory=dict)  # by name
+    modules: dict[tuple[str, str], str] = field(default_factory=dict)  # by kind and name
+    broken: dict[Path | str, str] = field(default_factory=dict)  # by file or installed module
+    refused: dict[str, str] = field(default_factory=dict)  # by name
 
     @property
     def problems(self) -> list[str]:
-        return list(dict.fromkeys([*self.broken.values(), *self.doubled.values()]))
+        return list(dict.fromkeys([*self.broken.values(), *self.refused.values()]))
 
     def handler(self, name: str) -> Handler:
         """The handler of that name, or one that only launches the job of that name."""
-        if name in self.handlers and name not in self.doubled:
+        if name in self.handlers and name not in self.refused:
             return self.handlers[name]
         # Its handler may do more than launch it, so the job must not stand in for one that is broken.
-        for path, problem in self.broken.items():
-            if path.stem == name or any(
-                f"handler({quote}{name}{quote}".encode() in path.read_bytes() for quote in "'\""
-            ):
+        for place, problem in self.broken.items():
+            if isinstance(place, Path) and (place.stem == name or _mentions_handler(place, name)):
                 raise UsageError(f"{name} cannot be imported: {problem}")
         return launching(self.job(name))
 
     def job(self, name: str) -> Job:
-        if name in self.doubled:
-            raise UsageError(self.doubled[name])
+        if name in self.refused:
+            raise UsageError(self.refused[name])
         if name in self.jobs:
             return self.jobs[name]
         broken = f"; it may be in a plugin that cannot be imported: {self.problems[0]}" if self.broken else ""
         nearest = suggest(name, {*self.handlers, *self.jobs})
         raise UsageError(f"{self.folder} has no handler or job {name!r}; {nearest}{broken}")
+
+    def add_module(self, module: str, place: Path | str) -> None:
+        if str(self.folder) not in sys.path:
+            sys.path.insert(0, str(self.folder))
+        try:
+            values = list(vars(import_module(module)).values())
+        except (Exception, SystemExit) as error:
+            where = locate(error)
+            self.broken[place] = where if where.startswith(str(self.folder)) else f"{place}: {where}"
+            return
+        for value in values:
+            if isinstance(value, Job):
+                self._add(self.jobs, "job", value, module)
+            for found in labels(value):
+                self._add(self.handlers, "handler", found, module)
+
+    def _add(self, known: dict[str, Any], kind: str, found: Job | Handler, module: str) -> None:
+        home = self.modules.setdefault((kind, found.name), module)
+        if known.setdefault(found.name, found) is not found:
+            first, second = (sys.modules[name].__file__ for name in (home, module))
+            self.refused[found.name] = (
+                f"two {kind}s are named {found.name!r}, in {first} and {second}; rename one"
+            )
 
 
 def launching(job: Job) -> Handler:
@@ -56,41 +79,39 @@ def launching(job: Job) -> Handler:
     def launch(run: Run) -> None:
         run.launch(job, {BUSINESS_DATE.name: run.business_date} if run.business_date else {})
 
-    return Handler(job.name, launch, Schedule())
+    return Handler(job.name, launch, Schedule(), is_a_job=True)
 
 
 def load_plugins(folder: Path) -> Plugins:
     plugins = Plugins(folder)
-    homes: dict[tuple[str, str], Path] = {}
-
-    def add(known: dict[str, Any], kind: str, found: Job | Handler, path: Path) -> None:
-        home = homes.setdefault((kind, found.name), path)
-        if known.setdefault(found.name, found) is not found:
-            plugins.doubled[found.name] = (
-                f"two {kind}s are named {found.name!r}, in {home} and {path}; rename one"
-            )
-
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    for path in _plugin_files(folder):
+    for module, place in plugin_modules(folder).items():
+        plugins.add_module(module, place)
+    needs = {name: found.schedule.after for name, found in plugins.handlers.items() if found.schedule.after}
+    if plugins.broken:  # an unknown name may be in one of those
+        known = {name for names in needs.values() for name in names}
+    else:
+        known = {*plugins.handlers, *plugins.jobs}
+    plugins.refused |= impossible(needs, known)
+    for name, found in plugins.handlers.items():
         try:
-            module = import_module(
-                ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
-            )
-        except (Exception, SystemExit) as error:
-            where = locate(error)
-            plugins.broken[path] = where if where.startswith(str(folder)) else f"{path}: {where}"
-            continue
-        for value in list(vars(module).values()):
-            if isinstance(value, Job):
-                add(plugins.jobs, "job", value, path)
-            for found in labels(value):
-                add(plugins.handlers, "handler", found, path)
+            if found.schedule.calendar:
+                found.schedule.calendar.check_name()
+        except UsageError as error:
+            plugins.refused[name] = f"the handler {name!r} has an {error}"
     return plugins
 
 
-def _plugin_files(folder: Path) -> Iterator[Path]:
-    for name in FOLDERS:
-        for path in sorted((folder / name).rglob("*.py")):
-            if not any(part.startswith(".") for part in path.relative_to(folder).parts):
-                yield path
+def load_handler(folder: Path, name: str, module: str | None) -> Handler:
+    """Imports only `module`, if the handler is still there."""
+    if module:
+        (plugins := Plugins(folder)).add_module(module, module)
+        if name in plugins.handlers:
+            return plugins.handler(name)
+    return load_plugins(folder).handler(name)
+
+
+def _mentions_handler(path: Path, name: str) -> bool:
+    with suppress(OSError):
+        text = b"".join(path.read_bytes().split())
+        return any(f"handler({quote}{name}{quote}".encode() in text for quote in "'\"")
+    return False

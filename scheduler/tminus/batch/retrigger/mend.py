@@ -20,6 +20,7 @@ from tminus.store import rejects
 from tminus.store.checkpoints import Checkpoint, Edition
 from tminus.store.journal import loaded_files
 from tminus.store.rejects import RejectState
+from tminus.store.staleness import instance_changed
 
 Place = tuple[int, str, int]  # a reject's id, file and line; ids alone may repeat across databases
 
@@ -36,7 +37,8 @@ class Mended:
 
 def apply(job: JobContext, texts: Mapping[Place, str]) -> Mended:
     mended = Mended()
-    with executing(job, Purpose.MEND):
+    with executing(job, Purpose.MEND) as execution:
+        mark = partial(instance_changed, instance_id=execution.instance_id, how="had rejects applied")
         for checkpoint, rows in _open_rejects(job, set(texts)):
             load = reopen(inner_of(job.definition.step(checkpoint.base_name)), job, checkpoint)
             if load.writer.outputs:
@@ -46,6 +48,10 @@ def apply(job: JobContext, texts: Mapping[Place, str]) -> Mended:
             load.journal.claim()
             with load.database.connect_for_rows() as connection, connection.begin():
                 _apply(load, connection, [(row, texts[_place(row)]) for row in rows], mended)
+                if mended.written and load.database is job.repository.db:
+                    mark(connection)
+            if mended.written and load.database is not job.repository.db:
+                job.repository.db.write(mark)
             load.journal.publish(final=True)
     return mended
 

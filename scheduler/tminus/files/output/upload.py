@@ -2,7 +2,8 @@
 
 import os
 from collections import ChainMap
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,7 @@ from tminus.core.errors import TminusError
 from tminus.core.logs import log
 from tminus.files.pattern import check_template, fill_path
 from tminus.files.sources import Source, open_source
+from tminus.store.seats import seat_at
 
 Moves = list[tuple[str, str]]  # from a hidden name to the real one, in order
 
@@ -61,5 +63,11 @@ class Upload:
                 source.rename(hidden, path)
             log.info("uploaded", file=moves[0][1], to=source.address)
 
-    def _open(self, step: StepContext) -> closing[Source]:
-        return closing(open_source(self.source, step.job.repository.settings, step.job.repository.stop))
+    @contextmanager
+    def _open(self, step: StepContext) -> Iterator[Source]:
+        repository = step.job.repository
+        with (
+            seat_at(repository, self.source, step.job.check),
+            closing(open_source(self.source, repository.settings, repository.stop)) as source,
+        ):
+            yield source

@@ -35,6 +35,7 @@ def upgrade() -> None:
     _beside_data()
     if prefix := context.config.attributes["prefix"]:
         _in_repository()
+        _scheduler()
         _spring_batch(prefix)
         op.execute(_DAYS_VIEW)
 
@@ -88,18 +89,26 @@ def _in_repository() -> None:
         *_key(token=String(32)),
         *_required(host=String(255), pid=Integer, pid_space=String(100), lock_file=Text),
         *_required(expires_ms=BigInteger),
+        *_optional(role=String(10)),
         **_MYSQL,
     )
+    op.create_table("tminus_seat", *_key(source=String(100), owner=String(32)), **_MYSQL)
     op.create_table(
         "tminus_run",
         _serial("id"),
-        *_required(name=String(100), fire=String(40)),
+        *_required(name=String(100), fire=String(40), slot=String(32), member=String(100)),
         *_optional(business_date=Date),
         *_required(planned_at=_TIME, requested_by=String(200), request=JSON, state=String(12)),
         *_optional(owner=String(32)),
-        *_required(attempts=Integer),
+        *_required(attempts=Integer, failures=Integer, crashes=Integer, waits=Integer),
+        *_required(is_served=Boolean, is_once=Boolean),
+        *_optional(
+            not_before=_TIME, give_up_at=_TIME, timeout_at=_TIME, cut_state=String(12), cut_reason=Text
+        ),
         *_optional(started_at=_TIME, ended_at=_TIME, message=Text),
-        UniqueConstraint("name", "fire", name="tminus_run_fire"),
+        UniqueConstraint("name", "fire", "member", name="tminus_run_fire"),
+        Index("tminus_run_duty", "name", "slot", "member"),
+        Index("tminus_run_queue", "not_before", "id"),
         Index("tminus_run_date", "name", "business_date"),
         Index("tminus_run_state", "state"),
         **_MYSQL,
@@ -145,9 +154,46 @@ def _in_repository() -> None:
         "tminus_log",
         _serial("id"),
         *_optional(run_id=BigInteger, job_execution_id=BigInteger),
-        *_required(event=JSON),
+        *_required(logged_at=_TIME, event=JSON),
         Index("tminus_log_run", "run_id"),
         Index("tminus_log_execution", "job_execution_id"),
+        **_MYSQL,
+    )
+
+
+def _scheduler() -> None:
+    op.create_table(
+        "tminus_handler",
+        *_key(name=String(100)),
+        *_required(schedule=_LONG_TEXT, known_since=_TIME, fired_until=_TIME),
+        *_optional(next_fire=_TIME, gone_at=_TIME, pause=Text),
+        Index("tminus_handler_next", "next_fire"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_duty",
+        *_key(name=String(100), slot=String(32), member=String(100)),
+        *_optional(business_date=Date),
+        *_required(planned_at=_TIME, outcome=String(10), is_fired=Boolean),
+        *_optional(due_by=_TIME),
+        *_required(is_late=Boolean, needs=JSON),
+        *_optional(stale=Text, stale_at=_TIME),
+        Index("tminus_duty_date", "business_date", "name"),
+        Index("tminus_duty_outcome", "name", "outcome"),
+        Index("tminus_duty_due", "due_by"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_alert",
+        _serial("id"),
+        *_required(topic=String(200), kind=String(12), title=Text, details=JSON, is_open=Boolean),
+        *_required(created_at=_TIME),
+        *_optional(not_before=_TIME),
+        *_required(attempts=Integer, sent_to=JSON),
+        *_optional(error=Text),
+        Index("tminus_alert_topic", "topic"),
+        Index("tminus_alert_open", "is_open"),
+        Index("tminus_alert_queue", "not_before"),
         **_MYSQL,
     )
 

@@ -1,0 +1,1 @@
+"""What tminus tells the world outside."""

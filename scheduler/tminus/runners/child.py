@@ -1,0 +1,79 @@
+"""What a child of the service does: list the plugins, or carry out one attempt at a run."""
+
+import compileall
+import os
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from py_compile import PycInvalidationMode
+from typing import Any
+
+from tminus.batch.context import Watcher
+from tminus.core import logs
+from tminus.core.errors import AlreadyRunning, Stopped, TminusError, UsageError
+from tminus.core.process import prepare_process, stop_on_signals
+from tminus.core.settings import Settings
+from tminus.core.status import State
+from tminus.runners.execute import execute, record_ending
+from tminus.runners.listing import Listing
+from tminus.schedule.endings import Result
+from tminus.schedule.policy import Schedule
+from tminus.store import retention, runs
+from tminus.store.repository import Repository
+from tminus.workspace.places import plugin_files
+from tminus.workspace.plugins import load_handler, load_plugins
+
+
+def listing(workspace: str) -> Listing:
+    logs.configure()
+    # Python would miss an edit of the same size within the same second.
+    for path in plugin_files(Path(workspace)):
+        compileall.compile_file(path, quiet=2, force=True, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+    plugins = load_plugins(Path(workspace))
+    found = Listing(problems=plugins.problems)
+    for name in {*plugins.handlers, *plugins.jobs}:
+        with suppress(UsageError):
+            if (handler := plugins.handler(name)).is_a_job:
+                found.jobs.append(name)
+            else:
+                found.schedules[name], found.modules[name] = (
+                    handler.schedule,
+                    plugins.modules["handler", name],
+                )
+    return found
+
+
+def run(settings: Settings, run_id: int, attempt: int, module: str | None) -> None:
+    os.setpgid(0, 0)  # Ctrl-C goes to the service alone, and a kill reaches all that this starts
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    prepare_process()
+    try:
+        with Repository(settings, stop_on_signals()) as repository:
+            if row := runs.take_over(repository, run_id, attempt):
+                record_ending(repository, run_id, *_attempt(repository, row, module))
+    except (TminusError, Stopped) as error:
+        logs.log.error(str(error), run=run_id)
+        sys.exit(1)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)  # a thread that the handler has left behind must not keep the process
+
+
+def _attempt(repository: Repository, row: Any, module: str | None) -> tuple[Result, Schedule]:
+    try:
+        handler = load_handler(Path(repository.settings.workspace), row.name, module)
+    except UsageError as error:  # it has broken since the service looked
+        return Result(State.WAITING, str(error)), Schedule(poll=5)
+    report = execute(handler, runs.request_of(row), repository, row.id, Watcher(), is_poll=row.waits > 0)
+    result = report.result
+    if report.state == State.STOPPED and repository.stop.is_set():
+        result = replace(result, state=State.QUEUED)  # the service is going down, and the next takes it up
+    elif isinstance(report.error, AlreadyRunning):
+        result = replace(result, state=State.WAITING)  # the other may yet fail
+    if row.waits and report.results:
+        repository.db.write(
+            lambda connection: retention.forget_idle_waits(connection, repository.spring, row.id)
+        )
+    return result, handler.schedule

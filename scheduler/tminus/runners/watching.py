@@ -1,0 +1,78 @@
+"""Keeps the service up with the workspace: its plugins, and the settings that can change while it runs."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from tminus.core.errors import TminusError, UsageError
+from tminus.core.logs import log
+from tminus.core.settings import load_settings
+from tminus.runners.children import list_plugins
+from tminus.runners.listing import Listing
+from tminus.schedule import alerts, roster
+from tminus.schedule.outlook import calendar_troubles
+from tminus.store import runs
+from tminus.store.repository import Repository
+from tminus.workspace.places import fingerprint
+
+_FIXED_AT_START = ("database_url", "table_prefix", "state_dir", "lease_seconds")
+
+
+class Watch:
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._folder = repository, Path(repository.settings.workspace)
+        self._seen = self._listed = fingerprint(self._folder)
+        self.listing = self._list()
+
+    def look(self) -> bool:
+        """Returns whether anything has changed. A deployment that is still under way is left to finish."""
+        seen, self._seen = self._seen, fingerprint(self._folder)
+        if self._seen != seen or seen == self._listed:
+            return False
+        listing = self._list()
+        listing.problems += self._read_settings()
+        self.publish(listing)
+        self._listed = seen
+        log.info("plugins loaded again", handlers=len(listing.schedules))
+        return True
+
+    def publish(self, listing: Listing) -> None:
+        def write(connection: Connection) -> None:
+            now = datetime.now(UTC)
+            roster.sync(connection, listing.schedules, not listing.problems, now)
+            problems = {
+                f"{problem}. No date is lost meanwhile; to test a fix: tminus check": "a plugin is broken"
+                for problem in listing.problems
+            }
+            alerts.keep_watch(connection, alerts.PLUGINS, problems, "the plugins work again", now)
+
+        for problem in listing.problems:
+            log.error("a plugin cannot be used", problem=problem)
+        runs.in_turn(self._repository, write)
+        self.listing = listing
+        self.look_at_calendars()
+
+    def look_at_calendars(self) -> None:
+        now, listing = datetime.now(UTC), self.listing
+        troubles = calendar_troubles(listing.schedules, now)
+        if troubles or not listing.problems:
+            fine = "the calendars have their data"
+            runs.in_turn(
+                self._repository, lambda c: alerts.keep_watch(c, alerts.CALENDARS, troubles, fine, now)
+            )
+
+    def _list(self) -> Listing:
+        try:
+            return list_plugins(str(self._folder))
+        except TminusError as error:
+            return Listing(problems=[str(error)])
+
+    def _read_settings(self) -> list[str]:
+        fixed = {name: getattr(self._repository.settings, name) for name in _FIXED_AT_START}
+        try:
+            self._repository.settings = replace(load_settings(self._folder), **fixed)
+        except (UsageError, OSError) as error:
+            return [f"{error} (the earlier settings hold)"]
+        return []

@@ -1,0 +1,92 @@
+"""The handlers as the repository knows them. It fires these, so a broken plugin costs no date."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, insert, select, update
+
+from tminus.core.accounting import Json
+from tminus.core.errors import UsageError
+from tminus.schedule import alerts
+from tminus.schedule.fires import fire, schedule_of
+from tminus.schedule.policy import Schedule
+from tminus.schedule.timing import TICK
+from tminus.store.tables import handler
+
+_REMEMBERED = timedelta(days=7)  # a handler that comes back later is a new one
+
+
+def rows(connection: Connection) -> dict[str, Any]:
+    return {row.name: row for row in connection.execute(select(handler))}
+
+
+def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool, now: datetime) -> None:
+    """Unless these are all, one that is missing may be in a broken file, and goes on firing."""
+    known, news = rows(connection), []
+    for name, schedule in schedules.items():
+        text, row = msgspec.json.encode(schedule).decode(), known.get(name)
+        if row is None:
+            news.append({"name": name, "schedule": text} | _new(schedule, now))
+        elif row.gone_at and now - row.gone_at > _REMEMBERED:
+            _change(connection, name, schedule=text, gone_at=None, **_new(schedule, now))
+        elif row.gone_at or row.schedule != text:
+            _change(connection, name, schedule=text, gone_at=None, **_edited(row, schedule, now))
+    if news:
+        connection.execute(insert(handler), news)
+    if gone := [name for name, row in known.items() if is_all and name not in schedules and not row.gone_at]:
+        connection.execute(
+            update(handler).where(handler.c.name.in_(gone)).values(gone_at=now, next_fire=None)
+        )
+        alerts.handlers_are_gone(connection, [name for name in gone if known[name].next_fire], now)
+
+
+def set_pause(connection: Connection, name: str, pause: str | None, now: datetime) -> bool:
+    """Returns whether that changes anything."""
+    row = connection.execute(select(handler).filter_by(name=name)).one()
+    if bool(row.pause) == bool(pause):
+        return False
+    # If the service is down, what fell before a pause is still owed, and what fell within it is not.
+    fire(connection, [row], now)
+    _change(connection, name, pause=pause)
+    return True
+
+
+def _new(schedule: Schedule, now: datetime) -> Json:
+    return {"known_since": now} | _from(_before_start(schedule, now), schedule)
+
+
+def _edited(row: Any, new: Schedule, now: datetime) -> Json:
+    """The new timing takes up where the old would have gone on. A date that has fired does not again."""
+    old, cursor = schedule_of(row), row.fired_until
+    with suppress(UsageError):  # a calendar has no data: nothing is passed over meanwhile
+        if old.timing != new.timing:
+            following = old.next_after(cursor)
+            if following and not (old.is_by_time or new.is_by_time or new.is_manual):
+                following = new.planned_for(
+                    min(old.dates_of(following), default=old.business_date(following))
+                )
+            cursor = min(following - TICK, now) if following else now
+    if new.start != old.start or (old.is_manual and not new.is_manual):
+        return {"known_since": now} | _from(min(cursor, _before_start(new, now)), new)
+    return _from(cursor, new)
+
+
+def _before_start(schedule: Schedule, now: datetime) -> datetime:
+    if schedule.start is None or schedule.start > schedule.day_of(now):
+        return now
+    try:
+        return min(schedule.planned_for(schedule.start) - TICK, now)
+    except UsageError:
+        return now - (schedule.day_of(now) - schedule.start)
+
+
+def _from(cursor: datetime, schedule: Schedule) -> Json:
+    """`fire` works out the true next fire."""
+    return {"fired_until": cursor, "next_fire": None if schedule.is_manual else cursor}
+
+
+def _change(connection: Connection, name: str, **values: Any) -> None:
+    connection.execute(update(handler).where(handler.c.name == name), values)
