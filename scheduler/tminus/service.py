@@ -14,7 +14,7 @@ from tminus.core.errors import LeaseLost, Stopped, TminusError, UsageError, desc
 from tminus.core.logs import log
 from tminus.core.status import State
 from tminus.messaging import alerts
-from tminus.runners.children import Attempt, Children
+from tminus.runners.children import Attempt, Children, preload
 from tminus.runners.cutting import SERVICE, Overseer
 from tminus.runners.watching import Watch
 from tminus.schedule import queue
@@ -45,6 +45,7 @@ class _Service:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         repository.lease.renew(SERVICE)
+        preload(type(repository.db.backend).__module__, f"sqlalchemy.dialects.{repository.db.backend.kind}")
         self._watch, self._children = Watch(repository), Children()
         self._dispatcher = Dispatcher(repository.settings, repository.token)
         self._clock = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
@@ -81,7 +82,7 @@ class _Service:
 
     def _pass(self) -> None:
         repository, listing = self._repository, self._watch.listing
-        self._died |= {attempt: status for attempt, status in self._children.reap() if status}
+        self._died |= {attempt: status for attempt, status in self._children.reap().items() if status}
         if self._died or time.monotonic() - self._evicted_at > 1:
             evict_dead_owners(repository)
             self._evicted_at = time.monotonic()
@@ -100,7 +101,7 @@ class _Service:
                 return
             self._died.clear()
             for row in claimed:
-                self._children.start(repository.settings, row, listing.modules.get(row.name))
+                self._children.start(repository.settings, listing, row, self._dispatcher.is_rush)
         self._passed_at = self._healthy_at = time.monotonic()
 
     def _tick(self, connection: Connection) -> list[Any]:

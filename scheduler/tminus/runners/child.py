@@ -4,11 +4,15 @@ import compileall
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 from py_compile import PycInvalidationMode
 from typing import Any
+
+import msgspec
 
 from tminus.batch.context import Watcher
 from tminus.core import logs
@@ -24,6 +28,8 @@ from tminus.store import retention, runs
 from tminus.store.repository import Repository
 from tminus.workspace.places import plugin_files
 from tminus.workspace.plugins import load_handler, load_plugins
+
+_LIFE_SECONDS = 10  # after this it takes no further run
 
 
 def listing(workspace: str) -> Listing:
@@ -45,20 +51,38 @@ def listing(workspace: str) -> Listing:
     return found
 
 
-def run(settings: Settings, run_id: int, attempt: int, module: str | None) -> None:
+def serve(settings: Settings, line: Connection) -> None:
     os.setpgid(0, 0)  # Ctrl-C goes to the service alone, and a kill reaches all that this starts
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    os.set_inheritable(line.fileno(), False)
     prepare_process()
     try:
-        with Repository(settings, stop_on_signals()) as repository:
-            if row := runs.take_over(repository, run_id, attempt):
-                record_ending(repository, run_id, *_attempt(repository, row, module))
+        with Repository(settings, stop_on_signals()) as repository, suppress(EOFError, ConnectionError):
+            began = time.monotonic()
+            while _carry_out(repository, line.recv_bytes()) and time.monotonic() - began < _LIFE_SECONDS:
+                line.send_bytes(b"idle")
     except (TminusError, Stopped) as error:
-        logs.log.error(str(error), run=run_id)
+        logs.log.error(str(error))
         sys.exit(1)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # a thread that the handler has left behind must not keep the process
+
+
+def _carry_out(repository: Repository, order: bytes) -> bool:
+    """Returns whether this process may take another run."""
+    run_id, attempt, module, is_rush = msgspec.json.decode(order)
+    if not (row := runs.take_over(repository, run_id, attempt)):
+        return False
+    before = _surroundings()
+    result, schedule = _attempt(repository, row, module)
+    is_unmarked = record_ending(repository, run_id, result, schedule)  # or a kill is on its way
+    is_light = result.state == State.COMPLETED and not result.has_jobs and _surroundings() == before
+    return bool(is_rush and is_light and is_unmarked and not repository.stop.is_set())
+
+
+def _surroundings() -> object:
+    return Path.cwd(), dict(os.environ)
 
 
 def _attempt(repository: Repository, row: Any, module: str | None) -> tuple[Result, Schedule]:

@@ -4,8 +4,8 @@ import multiprocessing
 import os
 import signal
 import time
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -19,60 +19,103 @@ lazy from tminus.runners import child
 
 _LISTING_SECONDS = 120
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["tminus.runners.preload"])
+_IDLE_SECONDS = 1
 
 Attempt = tuple[int, int]  # a run's id, and which attempt at it
 
 
+def preload(*modules: str) -> None:
+    """Before the first child starts."""
+    _processes.set_forkserver_preload(["__main__", __name__, *modules, "tminus.runners.preload"])
+
+
+@dataclass
+class _Child:
+    process: BaseProcess
+    line: Connection
+    listing: Listing  # the plugins that it may have imported
+    attempt: Attempt | None = None
+    idle_since: float = 0
+
+
 class Children:
+    """Each run gets a new process. Only in a rush does one that has done a light run take another."""
+
     def __init__(self) -> None:
-        self._living: dict[Attempt, BaseProcess] = {}
+        self._living: list[_Child] = []
         self._bell, self._ringer = os.pipe()
         os.set_blocking(self._ringer, False)
 
     @property
     def attempts(self) -> list[Attempt]:
-        return list(self._living)
+        return [attempt for each in self._living if (attempt := each.attempt)]
 
-    def start(self, settings: Settings, row: Any, module: str | None) -> None:
-        if (attempt := (row.id, row.attempts)) not in self._living:
-            process = _processes.Process(target=_run, args=(msgspec.json.encode(settings), *attempt, module))
-            process.start()
-            self._living[attempt] = process
+    def start(self, settings: Settings, listing: Listing, row: Any, is_rush: bool) -> None:
+        if (attempt := (row.id, row.attempts)) in self.attempts:
+            return
+        idle = (each for each in self._living if not each.attempt and each.listing is listing)
+        if not (is_rush and (chosen := next((each for each in idle if not each.line.closed), None))):
+            ours, theirs = _processes.Pipe()
+            with theirs:
+                process = _processes.Process(target=_run, args=(msgspec.json.encode(settings), theirs))
+                process.start()
+            self._living.append(chosen := _Child(process, ours, listing))
+        chosen.attempt = attempt
+        with suppress(OSError):  # it has died, and `reap` will say so
+            chosen.line.send_bytes(msgspec.json.encode((*attempt, listing.modules.get(row.name), is_rush)))
 
     def wait(self, seconds: float) -> None:
-        """Until one ends, or `wake` is called."""
-        if self._bell in wait([self._bell, *(each.sentinel for each in self._living.values())], seconds):
+        """Until one is done, or `wake` is called."""
+        lines = [each.line for each in self._living if not each.line.closed]
+        ready = wait([self._bell, *lines, *(each.process.sentinel for each in self._living)], seconds)
+        if self._bell in ready:
             os.read(self._bell, 4096)
+        for each in self._living:
+            if each.line in ready:
+                try:
+                    each.line.recv_bytes()
+                    each.attempt, each.idle_since = None, time.monotonic()
+                except EOFError, OSError:
+                    each.line.close()
+            elif not each.attempt and time.monotonic() - each.idle_since > _IDLE_SECONDS:
+                each.line.close()  # which dismisses it
 
     def wake(self) -> None:
         with suppress(BlockingIOError):
             os.write(self._ringer, b".")
 
-    def reap(self) -> Iterator[tuple[Attempt, int]]:
-        """With the exit status of each that has ended."""
-        for attempt, process in list(self._living.items()):
-            if (status := process.exitcode) is not None:
-                if status:
-                    self.kill(attempt)  # what it has started must not work beside its successor
-                del self._living[attempt]
-                yield attempt, status
+    def reap(self) -> dict[Attempt, int]:
+        """The attempts whose process has ended, with its exit status."""
+        ended = [each for each in self._living if each.process.exitcode is not None]
+        self._living = [each for each in self._living if each not in ended]
+        for each in ended:
+            each.line.close()
+            if each.process.exitcode:
+                _kill_group(each)  # what it has started must not work beside its successor
+        return {each.attempt: each.process.exitcode or 0 for each in ended if each.attempt}
 
     def kill(self, attempt: Attempt) -> None:
-        if (process := self._living.get(attempt)) and process.pid:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+        for each in self._living:
+            if each.attempt == attempt:
+                _kill_group(each)
 
     def stop(self, seconds: float) -> None:
         """At a chunk boundary, or else after this long."""
         deadline = time.monotonic() + seconds
-        for process in self._living.values():
-            process.terminate()
-        for attempt, process in self._living.items():
-            process.join(max(deadline - time.monotonic(), 0))
-            if process.exitcode is None:
-                self.kill(attempt)
-                process.join(5)
+        for each in self._living:
+            each.line.close()
+            each.process.terminate()
+        for each in self._living:
+            each.process.join(max(deadline - time.monotonic(), 0))
+            if each.process.exitcode is None:
+                _kill_group(each)
+                each.process.join(5)
+
+
+def _kill_group(leader: _Child) -> None:
+    assert leader.process.pid
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.process.pid, signal.SIGKILL)
 
 
 def list_plugins(workspace: str) -> Listing:
@@ -98,5 +141,5 @@ def _list(workspace: str, sender: Connection) -> None:
     sender.send_bytes(msgspec.json.encode(child.listing(workspace)))
 
 
-def _run(settings: bytes, run_id: int, attempt: int, module: str | None) -> None:
-    child.run(msgspec.json.decode(settings, type=Settings), run_id, attempt, module)
+def _run(settings: bytes, line: Connection) -> None:
+    child.serve(msgspec.json.decode(settings, type=Settings), line)

@@ -27,20 +27,21 @@ def cut(
     repository: Repository, row: Any, state: State, reason: str, schedules: Mapping[str, Schedule]
 ) -> None:
     """On this host its process is killed. On another it is fenced out, and the service there kills it."""
-    this_attempt = update(run).filter_by(id=row.id, attempts=row.attempts, cut_state=None)
+    this_attempt = update(run).filter_by(id=row.id, attempts=row.attempts)
     marked = this_attempt.where(run.c.state.in_((State.RUNNING, State.INTERRUPTED)))
 
-    def mark(connection: Connection) -> None:
-        connection.execute(marked.values(cut_state=state, cut_reason=reason))
+    def mark(connection: Connection) -> bool:
+        return bool(connection.execute(marked.values(cut_state=state, cut_reason=reason)).rowcount)
 
     holder = owner_of(repository, row.owner)
     is_its_own = holder and holder.role != SERVICE  # else no process has taken it over yet
     try:
-        repository.db.write(mark, lock_seconds=1)
+        if not runs.in_turn(repository, mark, lock_seconds=1):
+            return  # it has ended by itself, and its process may be at other work
     except TminusError:  # on SQLite it may hold the write lock itself
         if is_its_own:
             kill_if_here(repository.db, holder, with_its_group=row.is_served)
-        repository.db.write(mark)
+        runs.in_turn(repository, mark)
     if is_its_own:
         kill_if_here(repository.db, holder, with_its_group=row.is_served)
         evict_by_force(repository, row.owner, reason)

@@ -169,17 +169,22 @@ def log_ending(report: Report) -> None:
         (log.error if report.state == State.FAILED else log.warning)(report.message, **details)
 
 
-def record_ending(repository: Repository, run_id: int, result: Result, schedule: Schedule) -> None:
-    def end(connection: Connection) -> None:
+def record_ending(repository: Repository, run_id: int, result: Result, schedule: Schedule) -> bool:
+    """Returns whether it ended in its own way, with nobody cutting it short."""
+
+    def end(connection: Connection) -> bool:
         mine = (run_table.c.owner == repository.token) & (run_table.c.state == State.RUNNING)
         for row in runs.find(connection, run_table.c.id == run_id, mine):
             conclude(connection, row, result, schedule, datetime.now(UTC))
+            return not row.cut_state
+        return False
 
     try:
         # The error may be an outage that has had its retries. A run left open is closed as interrupted.
-        runs.in_turn(repository, end, outage_seconds=1 if result.message else None)
+        return runs.in_turn(repository, end, outage_seconds=1 if result.message else None)
     except (TminusError, Stopped) as error:
         log.warning("could not record the run's ending", reason=error)
+        return False
 
 
 def _verdict(raised: BaseException | None, results: list[JobResult]) -> BaseException | None:

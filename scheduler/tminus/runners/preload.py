@@ -5,5 +5,8 @@ import gc
 import tminus.files.reader
 import tminus.runners.child
 import tminus.sql.writer  # noqa: F401
+from tminus.core.settings import Settings
+from tminus.store.spring_tables import spring_tables
 
+spring_tables(Settings().table_prefix)
 gc.freeze()  # or each child's collector would copy every page

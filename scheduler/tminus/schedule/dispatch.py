@@ -20,17 +20,20 @@ from tminus.store.tables import duty, handler, run, seat
 
 _PAGE = 20
 _MOST_LOOKS = 500  # in one transaction, which holds up every ending
+_RUSH = 20  # runs that are due and find no room
 _HELD_LOOK = timedelta(minutes=10)
 _IS_PAUSED = (run.c.requested_by == SCHEDULER) & run.c.name.in_(
     select(handler.c.name).where(handler.c.pause.is_not(None))
 )
 _QUEUE = select(run).where(~_IS_PAUSED).order_by(run.c.not_before, run.c.id).limit(_PAGE)
+_BEHIND_A_RUSH = select(run.c.id).where(~_IS_PAUSED, run.c.state == State.QUEUED).offset(_RUSH).limit(1)
 
 
 class Dispatcher:
     def __init__(self, settings: Settings, token: str) -> None:
         self.schedules: Mapping[str, Schedule] = {}  # of what this service can run
         self.settings, self._token = settings, token
+        self.is_rush = False
         # Learnt by watching. It only saves processes from waiting: `seats` is what keeps the limit.
         self._sources: dict[str, set[str]] = defaultdict(set)
 
@@ -40,6 +43,7 @@ class Dispatcher:
         self._learn_sources(connection)
         for row in list(running):
             self._block(connection, row, now)
+        self.is_rush = bool(connection.scalar(_BEHIND_A_RUSH.where(run.c.not_before <= now)))
         passed_over: list[ColumnElement[bool]] = []
         page: list[Any] = []
         for _ in range(_MOST_LOOKS):

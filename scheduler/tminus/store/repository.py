@@ -16,7 +16,7 @@ from tminus.store import schema
 from tminus.store.database import Database
 from tminus.store.lease import Lease
 from tminus.store.log_store import LogBuffer
-from tminus.store.spring_tables import SpringTables
+from tminus.store.spring_tables import spring_tables
 
 DEFAULT = "default"
 
@@ -31,7 +31,7 @@ class Repository:
         self.settings = self._in_memory(settings) if self.is_in_memory else settings
         self.stop = stop or threading.Event()  # once set, work ends at the next chunk boundary
         self.token = token or uuid.uuid4().hex
-        self.spring = SpringTables(settings.table_prefix)
+        self.spring = spring_tables(settings.table_prefix)
         self._databases: dict[str, Database] = {}
         self._checked: set[Database] = set()
 

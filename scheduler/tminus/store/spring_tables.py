@@ -1,5 +1,6 @@
 """Spring Batch 5's six tables, so that monitoring SQL written for them works."""
 
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -82,6 +83,11 @@ class SpringTables:
             Column("short_context", String(2500), nullable=False, default="{}"),
             Column("serialized_context", LONG_TEXT),
         )
+
+
+@cache
+def spring_tables(prefix: str) -> SpringTables:
+    return SpringTables(prefix)
 
 
 def _progress_columns() -> list[Column[Any]]:
