@@ -160,7 +160,7 @@ def test_status_shows_gaps_and_the_pause(office):
             "handler('a', after='b')(a := lambda r: 0); handler('b', after='a')(b := lambda r: 0)",
             "each other",
         ),
-        ("handler('a', after='pya')(a := lambda r: 0)", "did you mean 'pay'"),
+        ("handler('a', after='pay')(a := lambda r: 0)", "'pay', which is no handler"),
         ("handler('a', calendar='XSHQ')(a := lambda r: 0)", "unknown calendar"),
         ("handler('a', cron='0 0 0 30 2 ?', zone='UTC')(a := lambda r: 0)", "never fires"),
         ("a = Job('a', load(files=Fetch('bnak', 'x')))", "source 'bnak' is not set"),
@@ -181,3 +181,16 @@ def test_an_installed_package_adds_plugins(office):
     environment_ = environment(**office.settings, PYTHONPATH=str(office.folder / "extra"))
     done = subprocess.run([TMINUS, "run", "kit"], cwd=office.folder, env=environment_, capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_overriding_a_limit_still_completes_the_date(office):
+    office.define("""
+        pay = Job("pay", load())
+        @handler("pay", parameters={"skip_limit": 1})
+        def each(run):
+            run.launch(pay, JobParameters(date=run.business_date))
+    """)
+    office.deliver(lines(1) + "2,x,\n3,x,\n")
+    assert "skip limit of 1" in office.run(expect=1)["message"]
+    office.run("-p", "skip_limit=2")
+    assert handler_status(office, "pay")["gaps"] == []

@@ -208,3 +208,26 @@ def test_a_frozen_service_is_passed_by_and_joins_again(each_office):
     frozen.send("SIGCONT")
     wait_until(lambda: len(office.notes()) > before + 1)
     assert len(set(office.notes())) == len(office.notes())
+
+
+def test_a_job_does_not_stand_in_for_a_handler_that_is_gone(office):
+    define_handler(office, "poll=0.1", f"{LAUNCHES}; note('the rest')")
+    office.ask("trigger")
+    (office.folder / "handlers/pay.py").unlink()
+    office.deliver(lines(1))
+    office.define("other = Job('other', Tasklet('t', lambda: None))", "jobs/other.py")
+    office.ask("trigger", name="other")
+    office.serve()
+    ends_as(office, "QUEUED", "COMPLETED")
+    define_handler(office, "poll=0.1", f"{LAUNCHES}; note('the rest')")
+    ends_as(office, "COMPLETED", "COMPLETED")
+    assert office.notes() == ["the rest"]
+
+
+def test_a_job_that_can_run_only_once_fails_the_next_date(office):
+    office.define("pay = Job('pay', Tasklet('t', lambda: None), parameters=[])")
+    start = datetime.now().date() - timedelta(4)
+    define_handler(office, f"cron='@daily', start='{start}'", "run.launch(pay)")
+    office.serve()
+    wait_until(lambda: office.run_states()[:2] == ["COMPLETED", "FAILED"])
+    assert "no identifying parameter" in office.tminus("status")

@@ -157,3 +157,36 @@ def test_a_dates_fire_is_not_discarded_for_a_run_by_hand(night):
     assert night.live("2027-03-03T03:00") == ["pay 03-02"]
     night.end(by_hand, WAITS)
     assert night.settle() == ["pay 03-01"]
+
+
+def test_rejects_are_told_although_the_run_goes_on_waiting(night):
+    night.define()
+    night.outcomes[("pay",)] = replace(WAITS, rejects=1)
+    night.jump("2027-03-02T02:30")
+    assert night.titles() == ["pay 2027-03-01 has rejects"]
+
+
+def test_one_accounts_success_is_no_recovery_for_another(night):
+    night.define(every="1h", accounts=["a", "b"])
+    night.outcomes["pay", "02-28", "a"] = FAILS
+    night.live("2027-03-01T16:00")
+    assert night.titles() == ["pay 2027-03-01T13:00:00Z failed: 1 of 2 accounts done; not done: a"]
+
+
+def test_a_backfill_that_is_held_is_told_although_it_has_no_deadline(night):
+    night.define("manual", cron=None)
+    night.define(after="manual", give_up="1h", deadline="07:00", start="2027-02-28")
+    night.live("2027-03-01T14:00")
+    assert night.titles() == ["pay 2027-02-28 is held"]
+
+
+def test_a_deadline_that_passes_in_a_pause_is_told_after_it(night):
+    night.define(deadline="07:00")
+    night.outcomes[("pay",)] = HANGS
+    night.jump("2027-03-02T02:30")
+    night.pause()
+    night.live("2027-03-02T08:00")
+    assert night.titles() == []
+    night.pause(None)
+    night.settle()
+    assert night.titles() == ["pay 2027-03-01 is late"]

@@ -156,3 +156,26 @@ def test_a_date_keeps_its_shards_and_gains_new_accounts(night):
     night.define("split", shards=3)
     night.define("each", accounts=["a", "b"])
     assert night.live("2027-03-02T03:00") == ["each 03-01 b", "split 03-01 shard_index=1 shard_total=2"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("0 14 * * *", "0 6,8 * * *"), ("0 14,20 * * *", "30 2 * * *")])
+def test_an_edit_between_one_fire_a_day_and_several_keeps_todays_date(night, old, new):
+    night.define(cron=old)
+    night.live("2027-03-02T12:00")
+    night.define(cron=new)
+    assert night.live("2027-03-02T23:00") == ["pay 03-01"]
+
+
+def test_a_cron_that_never_fires_is_told_and_costs_no_date(night):
+    night.define()
+    night.define(cron="0 30 2 * * ? 2026")
+    assert (night.live("2027-03-03T12:00"), night.titles()) == ([], ["pay cannot fire"])
+    night.define()
+    assert night.settle() == ["pay 03-01", "pay 03-02"]
+
+
+def test_triggering_a_date_that_is_owed_runs_it_once(night):
+    night.define()
+    night.now = at("2027-03-02T09:00")
+    night.trigger("pay", "03-01")
+    assert night.settle() == ["pay 03-01"]

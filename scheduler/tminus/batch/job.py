@@ -9,7 +9,7 @@ from tminus.batch.listeners import check_listeners
 from tminus.batch.steps import JobStep, Step
 from tminus.core.errors import UsageError, suggest
 from tminus.core.names import check_name
-from tminus.core.parameters import BUSINESS_DATE, BoundParameters, Parameter
+from tminus.core.parameters import BUILT_IN, BUSINESS_DATE, BoundParameters, Parameter
 
 
 class Job(Node):
@@ -57,6 +57,9 @@ class Job(Node):
 
     def declares(self, name: str) -> bool:
         return any(parameter.name == name for parameter in self.parameters)
+
+    def takes(self, name: str) -> bool:
+        return any(parameter.name == name for parameter in (*self.parameters, *BUILT_IN))
 
     def bind(self, given: Mapping[str, Any]) -> BoundParameters:
         parameters = BoundParameters(self.name, self.parameters, given)

@@ -85,7 +85,7 @@ def _send_alerts(desk: Desk) -> None:
     """There may be no service to do it. What fails here stays in the outbox."""
     if desk.repository.settings.alerts.targets:
         with suppress(TminusError, Stopped):
-            alerts.deliver(desk.repository)
+            alerts.deliver(desk.repository, since=desk.opened_at)
 
 
 def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:

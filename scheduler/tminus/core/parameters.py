@@ -68,7 +68,7 @@ BUSINESS_DATE = Parameter("date", date)
 RUN_ID = Parameter("run_id", int, increments=True)
 ACCOUNT = Parameter("account")
 SHARD = (Parameter("shard_index", int), Parameter("shard_total", int))
-_BUILT_IN = (
+BUILT_IN = (
     Parameter("skip_limit", int, None, identifying=False, check=lambda limit: limit >= 0),
     Parameter("chunk_size", int, None, identifying=False, check=lambda size: 1 <= size <= 1_000_000),
 )
@@ -97,7 +97,7 @@ class BoundParameters(JobParameters):
     """Values that were checked against a job's declarations."""
 
     def __init__(self, job: str, declared: Sequence[Parameter], given: Mapping[str, Any]) -> None:
-        known = {parameter.name: parameter for parameter in (*declared, *_BUILT_IN)}
+        known = {parameter.name: parameter for parameter in (*declared, *BUILT_IN)}
         for name in given.keys() - known.keys():
             raise UsageError(f"the job {job!r} has no parameter {name!r}; {suggest(name, known)}")
         self._values = {}

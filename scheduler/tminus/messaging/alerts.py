@@ -26,7 +26,8 @@ _TONES = {Kind.RECOVERED: "success", Kind.FAILED: "failure", Kind.LATE: "failure
 _ANY_DUE = select(alert.c.id).where(alert.c.not_before <= bindparam("now", type_=Moment())).limit(1)
 
 
-def deliver(repository: Repository) -> None:
+def deliver(repository: Repository, since: datetime | None = None) -> None:
+    """A command sends only those `since` it began, as its URLs may not be the service's."""
     database, urls, now = repository.db, repository.settings.alerts.targets, datetime.now(UTC)
     if not database.read(lambda connection: connection.scalar(_ANY_DUE, {"now": now})):
         return
@@ -36,7 +37,11 @@ def deliver(repository: Repository) -> None:
         owed = [url for url in urls if digest(url) not in row.sent_to]
         ready = [url for url in owed if url not in down and (row.topic, url) not in behind]
         is_due = row.not_before <= now and (ready or not owed) and not repository.stop.is_set()
-        if is_due and (taken := database.write(partial(_take, row))):
+        if (
+            is_due
+            and row.created_at >= (since or row.created_at)
+            and (taken := database.write(partial(_take, row)))
+        ):
             failed = _send_to_each(repository, taken, ready, has_more=ready != owed)
             down |= failed
             owed = [url for url in owed if url in failed or url not in ready]

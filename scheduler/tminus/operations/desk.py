@@ -36,6 +36,7 @@ class Subject:
 class Desk:
     repository: Repository
     user: str = field(default_factory=this_user)
+    opened_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @cached_property
     def plugins(self) -> Plugins:

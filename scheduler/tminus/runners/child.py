@@ -39,7 +39,7 @@ def listing(workspace: str) -> Listing:
         compileall.compile_file(path, quiet=2, force=True, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
     plugins = load_plugins(Path(workspace))
     found = Listing(problems=plugins.problems)
-    for name in {*plugins.handlers, *plugins.jobs}:
+    for name in sorted({*plugins.handlers, *plugins.jobs}):
         with suppress(UsageError):
             if (handler := plugins.handler(name)).is_a_job:
                 found.jobs.append(name)
@@ -88,6 +88,8 @@ def _surroundings() -> object:
 def _attempt(repository: Repository, row: Any, module: str | None) -> tuple[Result, Schedule]:
     try:
         handler = load_handler(Path(repository.settings.workspace), row.name, module)
+        if handler.is_a_job and not runs.request_of(row).is_a_job:
+            raise UsageError(f"the handler {row.name!r} is in no plugin that can be imported")
     except UsageError as error:  # it has broken since the service looked
         return Result(State.WAITING, str(error)), Schedule(poll=5)
     report = execute(handler, runs.request_of(row), repository, row.id, Watcher(), is_poll=row.waits > 0)

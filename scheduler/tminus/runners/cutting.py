@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, select, update
 
 from tminus.core.errors import TminusError
-from tminus.core.logs import log
+from tminus.core.logs import log, recording
 from tminus.core.status import State
 from tminus.runners.children import Attempt, Children
 from tminus.schedule.endings import conclude_interrupted
@@ -46,6 +46,9 @@ def cut(
         kill_if_here(repository.db, holder, with_its_group=row.is_served)
         evict_by_force(repository, row.owner, reason)
 
+    with recording(repository.logs.add):
+        log.warning(reason, handler=row.name, date=row.business_date, run=row.id)
+
     def conclude(connection: Connection) -> None:
         untaken = update(run).filter_by(
             id=row.id, owner=row.owner, attempts=row.attempts, state=State.RUNNING
@@ -82,6 +85,5 @@ class Overseer:
         holder = owner_of(self._repository, row.owner)
         is_overdue = row.timeout_at and (datetime.now(UTC) - row.timeout_at).total_seconds() > _GRACE_SECONDS
         if not holder or is_here(holder) or is_overdue:  # else its own host's service goes first
-            log.warning("ending a run", handler=row.name, date=row.business_date, run=row.id, reason=reason)
             cut(self._repository, row, state, reason, schedules)
             self._children.wake()

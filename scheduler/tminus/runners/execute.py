@@ -145,6 +145,8 @@ def execute(
                 log.debug("the handler raised", exc_info=True)
         is_aside = run.is_aside and not handler.is_a_job
         verdict = _verdict(raised, run.results)
+        if isinstance(verdict, AlreadyComplete) and request.requested_by == runs.SCHEDULER:
+            verdict = _dateless(run.results) or verdict
         report = Report(request.business_date, verdict, run.results, request.member, is_aside)
         if not (is_poll and report.state == State.WAITING):
             log_ending(report)
@@ -185,6 +187,16 @@ def record_ending(repository: Repository, run_id: int, result: Result, schedule:
     except (TminusError, Stopped) as error:
         log.warning("could not record the run's ending", reason=error)
         return False
+
+
+def _dateless(results: list[JobResult]) -> UsageError | None:
+    """Else each later date would pass for done, with nothing loaded."""
+    if any(" " in result.instance for result in results):
+        return None
+    return UsageError(
+        f"the job {results[0].instance!r} has no identifying parameter, so it has run once and never will "
+        "again; declare parameters=[BUSINESS_DATE]"
+    )
 
 
 def _verdict(raised: BaseException | None, results: list[JobResult]) -> BaseException | None:

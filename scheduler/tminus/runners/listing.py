@@ -13,4 +13,4 @@ class Listing(msgspec.Struct):
 
     @property
     def runnable(self) -> dict[str, Schedule]:
-        return dict.fromkeys(self.jobs, Schedule()) | self.schedules
+        return dict.fromkeys(self.jobs, Schedule(is_a_job=True)) | self.schedules

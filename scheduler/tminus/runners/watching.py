@@ -1,5 +1,6 @@
 """Keeps the service up with the workspace: its plugins, and the settings that can change while it runs."""
 
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tminus.store import runs
 from tminus.store.repository import Repository
 from tminus.workspace.places import fingerprint
 
+_AGAIN_SECONDS = 30
 _FIXED_AT_START = ("database_url", "table_prefix", "state_dir", "lease_seconds")
 
 
@@ -29,10 +31,14 @@ class Watch:
     def look(self) -> bool:
         """Returns whether anything has changed. A deployment that is still under way is left to finish."""
         seen, self._seen = self._seen, fingerprint(self._folder)
-        if self._seen != seen or seen == self._listed:
+        # The fault may lie in a module that we do not watch, or may pass.
+        is_due = self.listing.problems and time.monotonic() - self._listed_at > _AGAIN_SECONDS
+        if self._seen != seen or (seen == self._listed and not is_due):
             return False
         listing = self._list()
         listing.problems += self._read_settings()
+        if seen == self._listed and listing == self.listing:
+            return False
         self.publish(listing)
         self._listed = seen
         log.info("plugins loaded again", handlers=len(listing.schedules))
@@ -64,6 +70,7 @@ class Watch:
             )
 
     def _list(self) -> Listing:
+        self._listed_at = time.monotonic()
         try:
             return list_plugins(str(self._folder))
         except TminusError as error:

@@ -49,11 +49,11 @@ def recover_if_done(connection: Connection, row: Any, now: datetime, how: str = 
     if not (troubles := outbox.open_ones(connection, _topic(row))):
         return
     undone = select(func.count()).select_from(duty).filter_by(name=row.name, outcome=Outcome.OPEN)
+    if connection.scalar(undone.filter_by(slot=row.slot)):
+        return
     if duties.is_by_time(row.slot):
         title, count = f"{row.name} works again", connection.scalar(undone.where(duty.c.slot < row.slot))
         details = [f"{count:,} earlier fires are not done; tminus status {row.name} lists them"] * bool(count)
-    elif connection.scalar(undone.filter_by(slot=row.slot)):
-        return
     else:
         title, details = f"{row.name} {row.slot} {how}", []
     outbox.clear(connection, _topic(row))
@@ -106,7 +106,9 @@ def cannot_fire(connection: Connection, name: str, cause: str, now: datetime) ->
         alert.c.title == title,
         alert.c.created_at > now - timedelta(1),
     ):
-        outbox.add(connection, CALENDARS, Kind.NOTICE, title, [f"{cause}. It then catches up."], now)
+        outbox.add(
+            connection, CALENDARS, Kind.NOTICE, title, [f"{cause}. Once that is mended, it catches up."], now
+        )
 
 
 def handlers_are_gone(connection: Connection, names: Sequence[str], now: datetime) -> None:

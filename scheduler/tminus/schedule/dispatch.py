@@ -70,7 +70,10 @@ class Dispatcher:
         """The runs that cannot start for the same reason, and their member if they have one alike."""
         same_name = run.c.name == row.name
         users = Counter(source for other in running for source in self._sources.get(other.name, ()))
-        if row.name not in self.schedules or any(
+        is_gone = (
+            row.name not in self.schedules or self.schedules[row.name].is_a_job > request_of(row).is_a_job
+        )
+        if is_gone or any(
             users[source] >= self._limits.get(source, inf) for source in self._sources.get(row.name, ())
         ):
             return same_name, None
@@ -85,16 +88,17 @@ class Dispatcher:
     def _is_due(self, connection: Connection, row: Any, now: datetime) -> bool:
         """If not, it leaves the front of the queue."""
         schedule = self.schedules[row.name]
-        if row.is_once:
-            outcome = connection.scalar(select(duty.c.outcome).where(same_duty(duty, row)))
-            if outcome in (Outcome.DONE, Outcome.ABANDONED):
-                runs.close(
-                    connection, run.c.id == row.id, State.REFUSED, f"it is already {outcome.lower()}", now
-                )
-                return False
+        owed = connection.execute(select(duty).where(same_duty(duty, row))).first()
+        if row.is_once and owed and owed.outcome in (Outcome.DONE, Outcome.ABANDONED):
+            runs.close(
+                connection, run.c.id == row.id, State.REFUSED, f"it is already {owed.outcome.lower()}", now
+            )
+            return False
         if reason := reason_to_hold(connection, request_of(row), schedule):
-            runs.change(connection, row.id, state=State.HELD, message=reason, not_before=now + _HELD_LOOK)
-            if schedule.deadline is None and now >= schedule.give_up_by(row.planned_at):
+            patience = row.give_up_at or schedule.give_up_by(now)
+            held = {"state": State.HELD, "message": reason, "give_up_at": patience}
+            runs.change(connection, row.id, not_before=now + _HELD_LOOK, **held)
+            if now >= patience and not (owed and (owed.due_by or owed.is_late)):
                 alerts.held_too_long(connection, row, reason, now)
             return False
         is_coverable = schedule.block == "cover" and self._is_droppable(row)
@@ -112,6 +116,7 @@ class Dispatcher:
             owner=self._token,
             attempts=row.attempts + 1,
             is_served=True,
+            give_up_at=None if row.state == State.HELD else row.give_up_at,
             not_before=None,
             started_at=now,
             ended_at=None,

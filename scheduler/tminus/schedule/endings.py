@@ -33,12 +33,14 @@ class Result:
 def conclude(connection: Connection, row: Any, result: Result, schedule: Schedule, now: datetime) -> None:
     """For a run that is under way or interrupted."""
     if row.cut_state and not result.is_done:
-        result = Result(State(row.cut_state), row.cut_reason)
+        result = Result(State(row.cut_state), row.cut_reason, rejects=result.rejects)
     result, changes = _next_attempt(row, result, schedule, now)
     over = {"ended_at": now, "timeout_at": None, "cut_state": None, "cut_reason": None}
     runs.change(connection, row.id, state=result.state, message=storable(result.message), **over, **changes)
     if "not_before" not in changes:
         _settle(connection, row, result, now)
+    if result.rejects:
+        alerts.rejected(connection, row, result.rejects, now)
     alerts.send_if_gathered(connection, row, now)
 
 
@@ -82,7 +84,7 @@ def _next_attempt(row: Any, result: Result, schedule: Schedule, now: datetime) -
         return result, {}
     if result.state == State.WAITING:
         if now >= (give_up_at := row.give_up_at or schedule.give_up_by(now)):
-            return Result(State.FAILED, f"gave up waiting: {result.message}"), {}
+            return replace(result, state=State.FAILED, message=f"gave up waiting: {result.message}"), {}
         when = min(now + timedelta(seconds=schedule.poll), give_up_at)
         return result, {
             "not_before": when,
@@ -101,7 +103,13 @@ def _next_attempt(row: Any, result: Result, schedule: Schedule, now: datetime) -
 
 
 def _settle(connection: Connection, row: Any, result: Result, now: datetime) -> None:
+    if result.is_done and request_of(row).is_a_job:  # a fire asks for all that its handler does
+        is_fired = connection.scalar(select(duty.c.is_fired).where(same_duty(duty, row)))
+        result = replace(result, is_done=not is_fired, state=State.COMPLETED if is_fired else result.state)
     if result.is_done:
+        if row.requested_by == runs.SCHEDULER:  # a person has asked for what was coming anyway
+            for other in runs.find(connection, same_duty(run, row), run.c.not_before.is_not(None)):
+                runs.change(connection, other.id, is_once=other.is_once or request_of(other).is_plain)
         is_news = close_duty(connection, row, Outcome.DONE, f"completed by run {row.id}", now)
         if result.state == State.COMPLETED:
             _note_new_work(connection, row, result, not is_news, now)
@@ -113,8 +121,6 @@ def _settle(connection: Connection, row: Any, result: Result, now: datetime) -> 
         is_wrong_call = not row.is_served and (result.is_hopeless or result.state == State.REFUSED)
         if not is_wrong_call:
             alerts.failed(connection, row, result.message, now)
-    if result.rejects:
-        alerts.rejected(connection, row, result.rejects, now)
 
 
 def _note_new_work(connection: Connection, row: Any, result: Result, was_done: bool, now: datetime) -> None:

@@ -28,7 +28,10 @@ class Handler:
     name: str
     function: Callable[[Run], object]
     schedule: Schedule
-    is_a_job: bool = False  # it only stands in for a job that has no handler
+
+    @property
+    def is_a_job(self) -> bool:
+        return self.schedule.is_a_job
 
 
 def handler[Function: Callable[[Run], object]](

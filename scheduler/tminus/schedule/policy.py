@@ -32,6 +32,7 @@ class Schedule(Timing):
     retries: int = 0
     retry_delay: float = 60
     block: Block = "serial"
+    is_a_job: bool = False  # it only stands in for a job that has no handler
 
     def due_by(self, planned_at: datetime) -> datetime | None:
         return self.next_showing(self.deadline, planned_at) if self.deadline else None
@@ -59,8 +60,9 @@ class Schedule(Timing):
         return known or self.members
 
     def request(self, name: str, day: date | None, planned_at: datetime, by: str, member: str) -> Request:
+        slot, parameters = self.slot(day, planned_at), parameters_of(member)
         return Request(
-            name, day, planned_at, by, parameters_of(member), slot=self.slot(day, planned_at), member=member
+            name, day, planned_at, by, parameters, is_a_job=self.is_a_job, slot=slot, member=member
         )
 
 

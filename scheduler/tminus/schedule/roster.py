@@ -14,7 +14,8 @@ from tminus.schedule import alerts
 from tminus.schedule.fires import fire, schedule_of
 from tminus.schedule.policy import Schedule
 from tminus.schedule.timing import TICK
-from tminus.store.tables import handler
+from tminus.store import duties
+from tminus.store.tables import duty, handler
 
 _REMEMBERED = timedelta(days=7)  # a handler that comes back later is a new one
 
@@ -33,7 +34,7 @@ def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool
         elif row.gone_at and now - row.gone_at > _REMEMBERED:
             _change(connection, name, schedule=text, gone_at=None, **_new(schedule, now))
         elif row.gone_at or row.schedule != text:
-            _change(connection, name, schedule=text, gone_at=None, **_edited(row, schedule, now))
+            _change(connection, name, schedule=text, gone_at=None, **_edited(connection, row, schedule, now))
     if news:
         connection.execute(insert(handler), news)
     if gone := [name for name, row in known.items() if is_all and name not in schedules and not row.gone_at]:
@@ -51,6 +52,8 @@ def set_pause(connection: Connection, name: str, pause: str | None, now: datetim
     # If the service is down, what fell before a pause is still owed, and what fell within it is not.
     fire(connection, [row], now)
     _change(connection, name, pause=pause)
+    if not pause:  # deadlines that passed meanwhile were not told
+        connection.execute(update(duty).filter_by(name=name, is_late=True).values(due_by=now))
     return True
 
 
@@ -58,20 +61,31 @@ def _new(schedule: Schedule, now: datetime) -> Json:
     return {"known_since": now} | _from(_before_start(schedule, now), schedule)
 
 
-def _edited(row: Any, new: Schedule, now: datetime) -> Json:
+def _edited(connection: Connection, row: Any, new: Schedule, now: datetime) -> Json:
     """The new timing takes up where the old would have gone on. A date that has fired does not again."""
     old, cursor = schedule_of(row), row.fired_until
     with suppress(UsageError):  # a calendar has no data: nothing is passed over meanwhile
         if old.timing != new.timing:
-            following = old.next_after(cursor)
-            if following and not (old.is_by_time or new.is_by_time or new.is_manual):
-                following = new.planned_for(
-                    min(old.dates_of(following), default=old.business_date(following))
-                )
-            cursor = min(following - TICK, now) if following else now
+            cursor = min(_first_owed(connection, row, new, now) - TICK, now)
+            if not new.is_manual and new.next_tick(now) is None:
+                alerts.cannot_fire(connection, row.name, f"the cron {new.cron!r} has no time left", now)
     if new.start != old.start or (old.is_manual and not new.is_manual):
         return {"known_since": now} | _from(min(cursor, _before_start(new, now)), new)
     return _from(cursor, new)
+
+
+def _first_owed(connection: Connection, row: Any, new: Schedule, now: datetime) -> datetime:
+    old, cursor = schedule_of(row), row.fired_until
+    if not (following := old.next_after(cursor)):
+        is_a_slip = not old.is_manual and now - cursor < _REMEMBERED  # a cron that never fired
+        return cursor + 2 * TICK if is_a_slip else now + TICK
+    day = min(old.dates_of(following), default=old.business_date(following))
+    if new.is_manual or (old.is_by_time and duties.done_by_member(connection, row.name, day)):
+        return following
+    if not new.is_by_time:
+        return new.planned_for(day)
+    latest = None if old.is_by_time else new.latest(now)
+    return min(latest, following) if latest and new.business_date(latest) == day else following
 
 
 def _before_start(schedule: Schedule, now: datetime) -> datetime:

@@ -45,16 +45,14 @@ class Run:
         return result
 
     def _parameters_for(self, job: Job, passed: Mapping[str, Any]) -> dict[str, Any]:
-        ours = {
-            name: value for name, value in {**self._defaults, **self._member}.items() if job.declares(name)
-        }
+        ours = {name: value for name, value in {**self._defaults, **self._member}.items() if job.takes(name)}
         values = {**ours, **passed} | {name: ours[name] for name in ours.keys() & self._member.keys()}
         identifying = {each.name: each for each in job.parameters if each.identifying}
         identity = {name: as_text(values.get(name, each.default)) for name, each in identifying.items()}
         self.is_aside |= any(self._given[name] != identity[name] for name in self._given.keys() & identity)
-        self.is_aside |= any(
-            self._given[name] != self._defaults[name] for name in self._given.keys() & self._defaults
-        )
+        # The handler's own may steer it in any way.
+        own = [name for name in self._given.keys() & self._defaults if not job.takes(name)]
+        self.is_aside |= any(self._given[name] != self._defaults[name] for name in own)
         # Or the first account's instance would pass for that of every other.
         if not (self._member.keys() <= identifying.keys() or self.account in identity.values()):
             kind, declaration = ("account", "ACCOUNT") if self.account else ("shard", "*SHARD")
@@ -65,5 +63,5 @@ class Run:
         return values | {
             name: value
             for name, value in self._given.items()
-            if name not in self._defaults or job.declares(name)
+            if name not in self._defaults or job.takes(name)
         }

@@ -14,7 +14,7 @@ from tminus.store.repository import Repository
 from tminus.store.tables import run, version
 
 SCHEDULER = "schedule"  # who requests a fire
-_OPTIONS = ("parameters", "reload", "reason", "files", "force")
+_OPTIONS = ("parameters", "reload", "reason", "files", "force", "is_a_job")
 _MEMBER_NAMES = {ACCOUNT.name, *(parameter.name for parameter in SHARD)}
 _TURN = select(version).with_for_update()  # the one row that every repository has
 
@@ -33,6 +33,7 @@ class Request:
     files: str | None = None
     dry_run: bool = False
     force: bool = False  # although a dependency or an earlier date is not done
+    is_a_job: bool = False  # else a job of the same name must not stand in for the handler
     slot: str = ""  # with the member, it names the duty
     member: str = ""
 

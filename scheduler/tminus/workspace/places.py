@@ -27,6 +27,7 @@ def plugin_modules(folder: Path) -> dict[str, Path | str]:
 def fingerprint(folder: Path) -> int:
     """Of the settings, the installed packages and every file under the two folders: one may list accounts."""
     paths = [path for name in FOLDERS for path in _files(folder / name)]
+    paths += map(str, folder.glob("*.py"))  # plugins can import these
     stamps = set()
     for path in (*paths, f"{folder}/tminus.toml", *site.getsitepackages()):
         with suppress(OSError):

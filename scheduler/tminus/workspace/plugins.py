@@ -79,7 +79,7 @@ def launching(job: Job) -> Handler:
     def launch(run: Run) -> None:
         run.launch(job, {BUSINESS_DATE.name: run.business_date} if run.business_date else {})
 
-    return Handler(job.name, launch, Schedule(), is_a_job=True)
+    return Handler(job.name, launch, Schedule(is_a_job=True))
 
 
 def load_plugins(folder: Path) -> Plugins:
@@ -87,10 +87,8 @@ def load_plugins(folder: Path) -> Plugins:
     for module, place in plugin_modules(folder).items():
         plugins.add_module(module, place)
     needs = {name: found.schedule.after for name, found in plugins.handlers.items() if found.schedule.after}
-    if plugins.broken:  # an unknown name may be in one of those
-        known = {name for names in needs.values() for name in names}
-    else:
-        known = {*plugins.handlers, *plugins.jobs}
+    named = {name for names in needs.values() for name in names}
+    known = named if plugins.broken else set(plugins.handlers)  # an unknown one may be in a broken file
     plugins.refused |= impossible(needs, known)
     for name, found in plugins.handlers.items():
         try:
@@ -112,6 +110,6 @@ def load_handler(folder: Path, name: str, module: str | None) -> Handler:
 
 def _mentions_handler(path: Path, name: str) -> bool:
     with suppress(OSError):
-        text = b"".join(path.read_bytes().split())
-        return any(f"handler({quote}{name}{quote}".encode() in text for quote in "'\"")
+        text = path.read_bytes()
+        return b"handler(" in text and any(f"{quote}{name}{quote}".encode() in text for quote in "'\"")
     return False
