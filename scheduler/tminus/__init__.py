@@ -38,6 +38,7 @@ lazy from tminus.core.parameters import RUN_ID as RUN_ID
 lazy from tminus.core.parameters import SHARD as SHARD
 lazy from tminus.core.parameters import JobParameters as JobParameters
 lazy from tminus.core.parameters import Parameter as Parameter
+lazy from tminus.files.download import Download as Download
 lazy from tminus.files.fetch import Fetch as Fetch
 lazy from tminus.files.fetch import LocalFiles as LocalFiles
 lazy from tminus.files.layouts.delimited import Delimited as Delimited

@@ -14,7 +14,7 @@ from tminus.core.errors import LeaseLost, Stopped, TminusError, UsageError, desc
 from tminus.core.logs import log
 from tminus.core.status import State
 from tminus.messaging import alerts
-from tminus.runners.children import Attempt, Children, preload
+from tminus.runners.children import Attempt, Children, look_at_sources, preload
 from tminus.runners.cutting import SERVICE, Overseer
 from tminus.runners.watching import Watch
 from tminus.schedule import queue
@@ -122,6 +122,10 @@ class _Service:
             (1, lambda: alerts.deliver(repository)),
             (1.5, self._follow_the_plugins),
             (repository.settings.alerts.heartbeat_seconds, self._beat),
+            (
+                repository.settings.recheck_seconds,
+                lambda: look_at_sources(repository.settings, repository.stop),
+            ),
             (3600, self._watch.look_at_calendars),
             (6 * 3600, lambda: retention.purge(repository, datetime.now(UTC))),
         ):

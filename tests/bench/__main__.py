@@ -18,7 +18,7 @@ from tests.bench.stopwatch import BenchError
 from tests.support.databases import SERVERS
 from tests.support.server import MissingProgram
 
-_LINE = "{:<15}{:<11}{:>11}{:>10}  {:<12}{:>8}{:>7}{:>8}{:>9}  {}"
+_LINE = "{:<25}{:<11}{:>11}{:>10}  {:<12}{:>8}{:>7}{:>8}{:>9}  {}"
 _HEADER = ("case", "database", "rows", "tminus s", "baseline", "s", "ratio", "target", "peak MB", "")
 
 
@@ -86,7 +86,7 @@ def main():
                 try:
                     lines.append(run_case(name, database, arguments, cache))
                 except (BenchError, MissingProgram) as error:
-                    lines.append(f"{name:<15}{database:<11}FAILED: {error}")
+                    lines.append(f"{name:<25}{database:<11}FAILED: {error}")
                     failed = True
     print(*lines, f"{os.cpu_count()} cores; the memory target is {MEMORY_TARGET} MB.", sep="\n")
     return int(failed)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.bench import features, native
+from tests.bench import features, native, presets
 from tests.bench.data import make_day
 from tests.bench.site import new_site
 from tests.bench.stopwatch import BenchError
 from tests.support.sshd import Sshd
+from tminus.presets import PRESETS
 
 MEMORY_TARGET = 300  # MB a process
 _CHUNK = 5000
@@ -122,4 +123,5 @@ CASES = {
     **_features(features.load, {"sql-writer": None}, rows=200_000),
     **_features(features.update, {"upsert": None}, rows=200_000),
     **_features(features.call, {"function": None}),
+    **_features(presets.load, dict.fromkeys(PRESETS, 2.0)),
 }

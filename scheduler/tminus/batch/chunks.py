@@ -36,10 +36,13 @@ class Chunk:
     typed_for: Shape | None = None  # the rows are known to fit this
     filtered: int = 0
     unprocessed: Sequence[Reject] = ()
+    sensitive: Set[str] = frozenset()  # columns
 
     def rejects(self, problems: Mapping[int, tuple[str | None, str]]) -> list[Reject]:
         origins = ((self.origin(row), problem) for row, problem in sorted(problems.items()))
-        return [Reject(file, line, *problem, raw) for (file, line, raw), problem in origins]
+        return [
+            Reject(file, line, *problem, raw).hiding(self.sensitive) for (file, line, raw), problem in origins
+        ]
 
     def only(self, numbers: Sequence[int]) -> Chunk:
         """Some of the rows, for a writer."""
@@ -91,6 +94,8 @@ class ChangedInput(TminusError):
 
 
 class OpenReader(ABC):
+    sensitive: Set[str] = frozenset()  # columns
+
     def verify(self, loaded: Sequence[LoadedFile]) -> None:  # noqa: B027 (most readers have no files)
         """Raise ChangedInput unless the input begins with these files."""
 

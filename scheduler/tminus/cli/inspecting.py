@@ -97,7 +97,7 @@ def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
 
 def _report(mended: Mended, as_json: bool) -> None:
     if as_json:
-        print_json(vars(mended) | {"still_bad": [vars(reject) for reject in mended.still_bad]})
+        print_json(vars(mended) | {"still_bad": [reject.as_shown() for reject in mended.still_bad]})
     elif mended.dismissed:
         say(f"dismissed {mended.dismissed:,}")
     else:

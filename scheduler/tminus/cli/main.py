@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from tminus.cli import inspecting, running, scheduling, setup
+from tminus.cli import inspecting, running, sampling, scheduling, setup
 from tminus.core.errors import Stopped, TminusError, describe
 from tminus.core.secrets import mask
 
@@ -19,7 +19,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(setup.demo, setup.init, scheduling.check, running.run, scheduling.serve, scheduling.trigger),
+    *(
+        setup.demo,
+        setup.init,
+        sampling.new,
+        sampling.preview,
+        scheduling.check,
+        running.run,
+        scheduling.serve,
+        scheduling.trigger,
+    ),
     *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects),
     *(running.stop, running.restart, running.abandon),
     *(scheduling.pause, scheduling.resume, scheduling.kill, setup.schema, setup.cron),

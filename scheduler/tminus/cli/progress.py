@@ -32,7 +32,7 @@ class Display(Watcher):
 
     def would_reject(self, reject: Reject) -> None:
         self._bad_rows = self._bad_rows or TemporaryFile("w+")  # noqa: SIM115 (closed in `bad_rows`)
-        self._bad_rows.write(json.dumps(vars(reject)) + "\n")
+        self._bad_rows.write(json.dumps(reject.as_shown()) + "\n")
 
     def bad_rows(self) -> Iterator[Json]:
         """Those since the last call."""

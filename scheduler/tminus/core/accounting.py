@@ -1,7 +1,10 @@
 """What a load has to account for: its rows, its rejects and its files."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
+
+from tminus.core.masking import HIDDEN_LINE, mask_values, without_quoted
 
 Json = dict[str, Any]
 
@@ -41,6 +44,20 @@ class Reject:
     column: str | None
     reason: str
     raw: str
+    masked: str | None = None  # the raw text as it may be shown, if it has sensitive values
+
+    def hiding(self, sensitive: Collection[str], is_sound: bool = True) -> Reject:
+        """Unless its line `is_sound`, nobody can say where those columns' values stand in it."""
+        if not sensitive:
+            return self
+        reason = without_quoted(self.reason) if self.column in sensitive else self.reason
+        return replace(
+            self, reason=mask_values(reason), masked=mask_values(self.raw) if is_sound else HIDDEN_LINE
+        )
+
+    def as_shown(self) -> Json:
+        shown = {name: value for name, value in vars(self).items() if name != "masked"}
+        return shown | {"raw": self.masked or self.raw}
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

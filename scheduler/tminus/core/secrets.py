@@ -2,6 +2,8 @@
 
 from urllib.parse import unquote
 
+from tminus.core.masking import mask_values
+
 _SHORTEST = 4  # masking a shorter one would only point at it
 _known: set[str] = set()
 
@@ -14,4 +16,4 @@ def remember(secret: str | None) -> None:
 def mask(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, "***")
-    return text
+    return mask_values(text)

@@ -36,6 +36,13 @@ class SourceSettings(_Section, frozen=True):
     key_passphrase: str | None = None
     host_key: str | None = None
     known_hosts: str = "~/.ssh/known_hosts"
+    jump: str | None = None  # another source, whose server is the way to this one's
+    allow_sha1: bool = False
+    zip_password: str | None = None
+    pgp_key_file: str | None = None
+    pgp_passphrase: str | None = None
+    pgp_signer_file: str | None = None
+    pgp_allow_unprotected: bool = False
     timeout_seconds: Seconds = 30
     max_runs: Annotated[int, Meta(ge=1, le=1000)] | None = None
 
@@ -79,6 +86,8 @@ class Settings(_Section, frozen=True):
     outage_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 120
     max_runs: Annotated[int, Meta(ge=1, le=1000)] = 4
     stop_seconds: Seconds = 60
+    recheck_days: Days = 7
+    recheck_seconds: Seconds = 3600
     alerts: AlertSettings = field(default_factory=AlertSettings)
     retention: RetentionSettings = field(default_factory=RetentionSettings)
     web: WebSettings = field(default_factory=WebSettings)
@@ -86,8 +95,13 @@ class Settings(_Section, frozen=True):
     def __post_init__(self) -> None:
         urls = [self.database_url, *(database.url for database in self.databases.values())]
         for source in self.sources.values():
-            secrets.remember(source.password)
-            secrets.remember(source.key_passphrase)
+            for secret in (
+                source.password,
+                source.key_passphrase,
+                source.zip_password,
+                source.pgp_passphrase,
+            ):
+                secrets.remember(secret)
             urls.append(source.url)
         for url in filter(None, (*self.alerts.targets, self.alerts.heartbeat_url)):
             urls.append(url)

@@ -55,6 +55,8 @@ class DayFiles:
 
     def whole(self, index: int) -> Fetched:
         """Wait for a file's download."""
+        if not self.listing:
+            return Fetched("", 0, None)
         if not self._downloads:  # another process has made them
             return self.listing[index]
         while wait([self._downloads[index]], _LOOK_SECONDS).not_done:

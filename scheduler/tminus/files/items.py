@@ -1,8 +1,10 @@
 """A block's records as typed rows and rejects, and the chunks that are gathered from them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,24 +13,30 @@ from tminus.batch.values.fields import Shape
 from tminus.batch.values.fit import without
 from tminus.core.accounting import Json, LoadedFile, Reject
 from tminus.core.errors import BadFile
-from tminus.files.layouts.base import Layout
+from tminus.core.masking import Sensitive
+from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.blocks import Block, Header
 
 _MOST_CHUNK_BYTES = 32 << 20
 
 
 class Items:
-    def __init__(self, file: str, block: Block, header: Header, layout: Layout, shape: Shape) -> None:
+    def __init__(self, file: str, block: Block, header: Header, layout: BaseLayout, shape: Shape) -> None:
         self.file, self.block = file, block
         self.lines: Sequence[int] = sorted([*block.lines, *block.faults]) if block.faults else block.lines
         problems: dict[int, tuple[str | None, str]] = {
             line: (None, fault) for line, fault in block.faults.items()
         }
+        problems = block.problems | problems
         fields, spelling = {field.name: field for field in shape.fields}, layout.spelling(header)
         in_order = sorted(header.columns, key=header.columns.__getitem__) if shape.takes_all else fields
         described, columns, unfit = [pa.field("", pa.null())], [pa.nulls(len(block.lines))], set[int]()
+        unfit.update(bisect_left(block.lines, line) for line in block.problems if line not in block.faults)
+        secrets = dict(block.sensitive)
         for name in (name for name in in_order if name in header.columns):
             values, column = block.column(header.columns[name]), fields.get(name)
+            if column and column.sensitive:
+                secrets.setdefault(name, values)
             if column:
                 values, reasons = layout.convert(values, column, spelling)
                 for row, reason in reasons.items():
@@ -44,9 +52,18 @@ class Items:
             self.row_lines = list(block.lines)
             for row in sorted(unfit, reverse=True):
                 del self.row_lines[row]
+        self.sensitive = frozenset(secrets)
+        self._masking = Sensitive(partial(_texts_of, list(secrets.values()))) if secrets else None
         self.rejects = [
-            Reject(file, line, *problem, block.raw(line)) for line, problem in sorted(problems.items())
+            Reject(file, line, *problem, block.raw(line)).hiding(self.sensitive, line not in block.faults)
+            for line, problem in sorted(problems.items())
         ]
+
+
+def _texts_of(columns: list[Any]) -> Iterator[str]:
+    for column in columns:
+        values = column if isinstance(column, list) else column.to_pylist()
+        yield from (str(value) for value in values if value is not None)
 
 
 @dataclass
@@ -54,7 +71,7 @@ class Basket:
     """Gathers one chunk, from as many blocks and files as it takes."""
 
     room: int
-    layout: Layout
+    layout: BaseLayout
     shape: Shape
     files: list[LoadedFile] = field(default_factory=list)
     duplicates: int = 0
@@ -100,9 +117,9 @@ class Basket:
             pa.concat_batches(self._rows) if len(self._rows) > 1 else (self._rows or [pa.record_batch({})])[0]
         )
         delivered = self.layout.deliver(rows, self.shape)
-        return Chunk(
-            delivered, self._origin, position, self._rejects, self.duplicates, self.files, done, self.shape
-        )
+        found = self._rejects, self.duplicates, self.files
+        sensitive = self._sources[0][1].sensitive if self._sources else frozenset()
+        return Chunk(delivered, self._origin, position, *found, done, self.shape, sensitive=sensitive)
 
     def _origin(self, row: int) -> Origin:
         here, items, there = self._sources[bisect_right(self._sources, row, key=lambda source: source[0]) - 1]

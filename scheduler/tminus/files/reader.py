@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,10 +12,11 @@ from tminus.batch.context import JobContext, StepContext
 from tminus.batch.values.fields import PYTHON_TYPES, Shape, field_for
 from tminus.core.accounting import Json, LoadedFile, Reject
 from tminus.core.errors import BadFile, UsageError
-from tminus.files.day import DayFiles
+from tminus.core.masking import HIDDEN_LINE
+from tminus.files.contents import Contents
 from tminus.files.fetch import Files, as_files
 from tminus.files.items import Basket, Items
-from tminus.files.layouts.base import Layout
+from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.blocks import Header
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.dialect import Dialect
@@ -23,6 +25,9 @@ from tminus.files.pattern import names_in
 from tminus.store.database import Database
 from tminus.store.executions import instance_name
 from tminus.store.journal import loaded_by_others
+lazy from tminus.files.declared.layout import Layout
+lazy from tminus.files.declared.open_files import DeclaredFiles
+lazy from tminus.files.declared.reading import Reading
 
 _FILE = "file"  # the value by which a partition names its file
 
@@ -30,16 +35,18 @@ _FILE = "file"  # the value by which a partition names its file
 @dataclass(frozen=True)
 class MultiFileReader(Reader):
     files: Files | str | Path
-    layout: Layout = field(default_factory=Delimited)
+    layout: BaseLayout | Layout = field(default_factory=Delimited)
     _: KW_ONLY
     types: Mapping[str, type] = field(default_factory=dict)  # by name, where the writer's would not do
 
     def __post_init__(self) -> None:
         as_files(self.files)
-        if not isinstance(self.layout, Layout):
+        if not (isinstance(self.layout, BaseLayout) or isinstance(self.layout, Layout)):  # noqa: SIM101 (lazy)
             raise UsageError(
                 "MultiFileReader takes files and a layout, as in MultiFileReader(files, Delimited())"
             )
+        if getattr(self.layout, "marker", None) and not as_files(self.files).marker:
+            raise UsageError('the layout reads totals from a marker, so name one, as in marker="{file}.ok"')
         for name in (name for name, kind in self.types.items() if kind not in PYTHON_TYPES):
             raise UsageError(
                 f"the type of {name} must be one of {', '.join(kind.__name__ for kind in PYTHON_TYPES)}"
@@ -47,11 +54,11 @@ class MultiFileReader(Reader):
 
     @property
     def is_repeatable(self) -> bool:
-        return self.layout.gives_batches
+        return not isinstance(self.layout, BaseLayout) or self.layout.gives_batches
 
     def open(self, faults: Faults, shape: Shape, database: Database) -> OpenFiles:
         step, files = faults.step, as_files(self.files)
-        day = files.day(step)
+        day = files.contents(step)
         mine = self._share_of(step, day)
         for file in (day.listing[index] for index in mine):
             if not file.size:
@@ -62,11 +69,13 @@ class MultiFileReader(Reader):
                 )
         if not files.allow_repeats:
             _refuse_repeats(step.job, day, mine, database)
-        return OpenFiles(day, mine, self.layout, self._typed(shape), files.allow_repeats)
+        if isinstance(self.layout, BaseLayout):
+            return OpenFiles(day, mine, self.layout, self._typed(shape), files.allow_repeats)
+        return DeclaredFiles(day, mine, self.layout, self._typed(shape), files.allow_repeats, step.parameters)
 
     def before_partitions(self, step: StepContext, names: Set[str], loaded: Sequence[LoadedFile]) -> None:
         if not self._differs_by(names):
-            day = as_files(self.files).day(step)
+            day = as_files(self.files).contents(step)
             day.whole(-1)
             refuse_changed(day, loaded)
 
@@ -74,17 +83,25 @@ class MultiFileReader(Reader):
         if file is None:
             return super().reread(shape, file, line, text)
         header, shape = Header(Dialect(**file.layout["dialect"]), file.layout["columns"]), self._typed(shape)
+        if isinstance(self.layout, BaseLayout):
+            layout = self.layout
+        else:
+            day = file.layout["day"] and date.fromisoformat(file.layout["day"])
+            layout = Reading.of(self.layout, day, file.layout["state"])
+            header = layout.for_mending(file.name.rpartition("/")[2], shape)
         try:
-            block = self.layout.reparse(text, header, shape, line)
+            block = layout.reparse(text, header, shape, line)
             fault = "must be exactly one row; to drop it, use --dismiss" * (
                 len(block.lines) + len(block.faults) != 1
             )
         except UnicodeEncodeError as error:
             fault = f"has a character that {error.encoding} lacks"
         if fault:
-            return replace(empty_chunk(), unreadable=[Reject(file.name, line, None, fault, text)])
-        basket = Basket(1, self.layout, shape)
-        basket.add(Items(file.name, block, header, self.layout, shape), 0)
+            return replace(
+                empty_chunk(), unreadable=[Reject(file.name, line, None, fault, text, HIDDEN_LINE)]
+            )
+        basket = Basket(1, layout, shape)
+        basket.add(Items(file.name, block, header, layout, shape), 0)
         return basket.chunk(None)
 
     def _typed(self, shape: Shape) -> Shape:
@@ -94,7 +111,7 @@ class MultiFileReader(Reader):
     def _differs_by(self, names: Set[str]) -> bool:
         return bool(names_in(as_files(self.files).template) & {"partition", *names})
 
-    def _share_of(self, step: StepContext, day: DayFiles) -> range:
+    def _share_of(self, step: StepContext, day: Contents) -> range:
         names = [file.name for file in day.listing]
         if not step.partition_name or self._differs_by(step.partition.keys()):
             return range(len(names))
@@ -114,10 +131,10 @@ class ByFile:
     is_asked_again: ClassVar[bool] = True
 
     def __call__(self, step: StepContext) -> dict[str, Json]:
-        return {file.name: {_FILE: file.name} for file in as_files(self.files).day(step).listing}
+        return {file.name: {_FILE: file.name} for file in as_files(self.files).contents(step).listing}
 
 
-def _refuse_repeats(job: JobContext, day: DayFiles, mine: range, database: Database) -> None:
+def _refuse_repeats(job: JobContext, day: Contents, mine: range, database: Database) -> None:
     """Only a file of the same size can be the same, so most loads need not wait for their hashes here."""
     sizes = {day.listing[index].size for index in mine}
     others = database.read(lambda c: loaded_by_others(c, job.name, job.parameters.key, sizes))

@@ -10,6 +10,7 @@ from tminus.batch.job import Job
 from tminus.batch.steps import JobStep, chunk_step_in
 from tminus.core.errors import TminusError, UsageError, describe
 from tminus.core.secrets import mask
+from tminus.files.download import Download
 from tminus.files.fetch import Fetch
 from tminus.files.sources import open_source
 from tminus.operations.desk import Desk
@@ -66,7 +67,7 @@ def _note_names(job: Job, databases: set[str], sources: set[str]) -> None:
             parts += [*inner.listeners, getattr(inner.input, "files", None)]
             if upload := getattr(inner.output, "upload", None):
                 sources.add(upload.source)
-    sources |= {part.source for part in parts if isinstance(part, Fetch)}
+    sources |= {part.source for part in parts if isinstance(part, Fetch | Download)}
 
 
 def _database(desk: Desk, name: str) -> str:
@@ -77,6 +78,11 @@ def _database(desk: Desk, name: str) -> str:
 
 
 def _source(desk: Desk, name: str) -> str:
+    settings = desk.repository.settings
+    if settings.source(name).url.startswith(("http:", "https:")) or any(
+        name == other.jump for other in settings.sources.values()
+    ):
+        return "not tried by itself, as it is for a Download or is a jump host"
     with closing(open_source(name, desk.repository.settings, desk.repository.stop)) as source:
         source.list("")
         return source.address

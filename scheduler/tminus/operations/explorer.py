@@ -96,7 +96,9 @@ class Explorer:
         """The open ones of its instance."""
         found = self._row(execution_id)
         rows = rejects.of_instance(self._repository, found.job_name, found.job_key)
-        return [Reject(row.file_name, row.line, row.column_name, row.reason, row.raw) for row in rows]
+        return [
+            Reject(row.file_name, row.line, row.column_name, row.reason, row.raw, row.masked) for row in rows
+        ]
 
     def _row(self, execution_id: int | None) -> Any:
         return self._desk.execution(Subject(str(execution_id or 0)))

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from tminus.core.accounting import Json
 from tminus.core.errors import BadFile, Refused, UsageError
+from tminus.core.masking import HIDDEN_LINE
 from tminus.operations.control import context_of
 from tminus.operations.desk import Desk, checked_reason, name_of
 from tminus.store import history, rejects
@@ -21,13 +22,15 @@ _NEEDS_GUARD = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
 _LONGEST_CELL = 8 << 20
 
 
-def listed(desk: Desk, execution: Any, closed_too: bool = False) -> Iterator[Json]:
+def listed(desk: Desk, execution: Any, closed_too: bool = False, unmasked: bool = False) -> Iterator[Json]:
     for row in rejects.of_instance(desk.repository, execution.job_name, execution.job_key, closed_too):
         where = {"id": row.id, "step": row.step_name, "file": row.file_name, "line": row.line}
         closing = {name: getattr(row, name) for name in ("state", "mended", "note", "closed_by")}
+        raw = row.raw if unmasked or not row.masked else row.masked
+        closing["mended"] = HIDDEN_LINE if row.masked and row.mended else row.mended
         yield (
             where
-            | {"column": row.column_name, "reason": row.reason, "raw": row.raw}
+            | {"column": row.column_name, "reason": row.reason, "raw": raw}
             | closing
             | {"closed_at": history.aware(row.closed_at)}
         )
@@ -36,7 +39,7 @@ def listed(desk: Desk, execution: Any, closed_too: bool = False) -> Iterator[Jso
 def export(desk: Desk, execution: Any, output: TextIO) -> int:
     writer, count = csv.writer(output), 0
     writer.writerow(_COLUMNS)
-    for reject in listed(desk, execution):
+    for reject in listed(desk, execution, unmasked=True):
         cells = ["" if reject[name] is None else str(reject[name]) for name in _COLUMNS]
         writer.writerow(f"'{cell}" if _NEEDS_GUARD.match(cell) else cell for cell in cells)
         count += 1

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from multiprocessing.connection import Connection
 from pathlib import Path
 from py_compile import PycInvalidationMode
@@ -22,6 +23,7 @@ from tminus.core.settings import Settings
 from tminus.core.status import State
 from tminus.runners.execute import execute, record_ending
 from tminus.runners.listing import Listing
+from tminus.runners.rechecking import recheck
 from tminus.schedule.endings import Result
 from tminus.schedule.policy import Schedule
 from tminus.store import retention, runs
@@ -49,6 +51,15 @@ def listing(workspace: str) -> Listing:
                     plugins.modules["handler", name],
                 )
     return found
+
+
+def look_at_sources(settings: Settings) -> None:
+    prepare_process()
+    try:
+        with Repository(settings) as repository:
+            recheck(repository, datetime.now(UTC))
+    except TminusError as error:
+        logs.log.error("cannot look at the sources again", reason=error)
 
 
 def serve(settings: Settings, line: Connection) -> None:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -135,6 +136,22 @@ def list_plugins(workspace: str) -> Listing:
         receiver.close()
         process.kill()
         process.join()
+
+
+def look_at_sources(settings: Settings, stop: threading.Event) -> None:
+    """In a child, so that the service never holds a bank's connection."""
+    if settings.recheck_days:
+        process = _processes.Process(target=_look, args=(msgspec.json.encode(settings),))
+        process.start()
+        while process.exitcode is None and not stop.is_set():
+            process.join(0.2)
+        process.kill()
+        process.join()
+
+
+def _look(settings: bytes) -> None:
+    os.setpgid(0, 0)  # Ctrl-C is for the service
+    child.look_at_sources(msgspec.json.decode(settings, type=Settings))
 
 
 def _list(workspace: str, sender: Connection) -> None:

@@ -15,7 +15,7 @@ from tminus.batch.values.fields import Field, Kind, Shape
 from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import as_texts
 from tminus.core.errors import UsageError, suggest
-from tminus.core.parameters import BUSINESS_DATE, BoundParameters, as_text
+from tminus.core.parameters import ACCOUNT, BUSINESS_DATE, BoundParameters, as_text
 from tminus.sql.stored_table import StoredTable
 from tminus.store.journal import Target
 
@@ -82,6 +82,7 @@ def make_plan(table: StoredTable, wishes: Wishes, step: StepContext, dialect: st
         field = replace(
             field,
             in_key=any(name in columns for columns in keys),
+            sensitive=name in declared and bool(declared[name].info.get("sensitive")),
             unusable=_why_unusable(table, field, floats, dialect),
         )
         if isinstance(filler, Param | Const):
@@ -134,6 +135,8 @@ def _fillers(
     for name in table.fields:
         if name.lower() == _DATE_COLUMN and parameters.business_date and _DATE_COLUMN not in ignored:
             fillers[name] = Param(BUSINESS_DATE.name)
+        elif name.lower() == ACCOUNT.name and ACCOUNT.name in parameters.identity.keys() - ignored:
+            fillers[name] = Param(ACCOUNT.name)
     given = {_column(table, name): filler for name, filler in wishes.columns.items()}
     for column in [] if wishes.declared is None else wishes.declared.columns:
         if isinstance(column.default, ColumnDefault) and _column(table, column.name) not in given:

@@ -36,6 +36,7 @@ class FetchRecord:
     ) -> None:
         self._repository = repository
         self._execution_id = execution_id
+        self.watch: dict[str, Any] | None = None  # what it takes to look at the source again
         self._fetch = {"source": source, "pattern": pattern[:1000]}
         spring = repository.spring.execution.c
         self._executions = (
@@ -79,13 +80,16 @@ class FetchRecord:
 
     def note_listing(self, files: list[Fetched]) -> None:
         mine = {"job_execution_id": self._execution_id, **self._fetch}
-        rows = [vars(file) | mine | {"ordinal": ordinal} for ordinal, file in enumerate(files)]
+        rows = [
+            vars(file) | mine | {"ordinal": ordinal, "watch": self.watch}
+            for ordinal, file in enumerate(files)
+        ]
 
         def write(connection: Connection) -> None:
             connection.execute(delete(fetched_file).filter_by(**mine))
             connection.execute(insert(fetched_file), rows)
 
-        if self._execution_id:
+        if self._execution_id and rows:
             self._repository.db.write(write)
 
     def note(self, ordinal: int, **values: Any) -> None:

@@ -283,6 +283,7 @@ class Journal:
             "column_name": reject.column and reject.column[:200],
             "reason": storable(reject.reason),
             "raw": reject.raw,
+            "masked": reject.masked,
         }
 
     def _file_row(self, file: LoadedFile) -> Json:

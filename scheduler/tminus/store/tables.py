@@ -126,6 +126,7 @@ reject = Table(
     Column("column_name", String(200)),
     Column("reason", Text, nullable=False),
     Column("raw", LONG_TEXT, nullable=False),
+    Column("masked", LONG_TEXT),  # what is shown in its place, if it has sensitive values
     Column("state", String(10), nullable=False, default="open"),
     Column("mended", LONG_TEXT),
     Column("note", Text),
@@ -292,6 +293,7 @@ fetched_file = Table(
     Column("path", Text),
     Column("by_hand", Boolean, nullable=False),
     Column("faulty", Boolean, nullable=False),
+    Column("watch", JSON),
     Index("tminus_fetch_execution", "job_execution_id", "ordinal"),
     **OPTIONS,
 )

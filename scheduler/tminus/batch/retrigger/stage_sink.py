@@ -45,8 +45,10 @@ def staged_chunks(load: Load) -> Generator[Chunk]:
         packed, _, place = data.rpartition(b"\n")
         size, position, is_typed = json.loads(place)
         typed_for = load.shape if is_typed else None
-        return Chunk(_unpacked(packed), _origin(load, size, position), None, typed_for=typed_for)
+        origin = _origin(load, size, position)
+        return Chunk(_unpacked(packed), origin, None, typed_for=typed_for, sensitive=sensitive)
 
+    sensitive = load.reader.sensitive
     chunks = map(unpack, stage.chunks(load.database, load.journal.current))
     # A swap has one connection, whose server is idle between chunks. Users' code gets the size that it set.
     has_user_code = load.step.processors or load.writer.calls_user_code

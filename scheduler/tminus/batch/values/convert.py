@@ -1,5 +1,6 @@
 """Turns a column of text into its field's type, exactly. Only odd values leave Arrow for Python."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ Problems = dict[int, str]  # by row
 
 _NO_TEXT = pa.scalar(None, pa.string())
 _SHOWN_CHARACTERS = 60
+AN_ID = re.compile(r"(?i)(?:id|(?:\b|_)n[or]|number|nummer|ref|reference|account|card|号)\W*$")
 # Only days that exist, so that Arrow's cast cannot fail.
 _DATE = (
     r"(?:[1-9]\d{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
@@ -32,7 +34,7 @@ def convert(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array
         values, problems = _parse(texts, field, spelling)
     if field.fixed is not None:
         reason = f"must be {field.fixed}, as the job says"
-        problems = _blame(texts, pc.not_equal(values, field.fixed), reason) | problems
+        problems = blame(texts, pc.not_equal(values, field.fixed), reason) | problems
     elif texts.null_count and not field.nullable:
         problems |= dict.fromkeys(_rows(texts.is_null()), "is empty, but the column needs a value")
     return values, problems
@@ -45,17 +47,24 @@ def _check_text(texts: pa.Array, field: Field) -> tuple[pa.Array, Problems]:
     # Counting bytes is nearly free, and a text has no more characters than bytes.
     if field.length is not None and (pc.max(pc.binary_length(texts)).as_py() or 0) > field.length:
         too_long = pc.greater(pc.utf8_length(texts), field.length)
-        problems |= _blame(texts, too_long, f"is longer than the column's {field.length} characters")
+        problems |= blame(texts, too_long, f"is longer than the column's {field.length} characters")
     if field.choices:
         unknown = pc.invert(pc.is_in(texts, pa.array([*field.choices, None], pa.string())))
-        problems |= _blame(texts, unknown, f"must be one of {', '.join(field.choices)}")
-    if field.in_key and may_hold(texts, b"+"):
-        damaged = pc.match_substring_regex(texts, r"^\d[.,]\d+[eE]\+\d\d$")
-        problems |= _blame(texts, damaged, "has lost digits in a spreadsheet; load the original file")
+        problems |= blame(texts, unknown, f"must be one of {', '.join(field.choices)}")
+    if (field.in_key or AN_ID.search(field.input_name)) and may_hold(texts, b"+"):
+        damaged = pc.match_substring_regex(texts, r"^\d(?:[.,]\d+[eE]|E)\+\d\d$")
+        problems |= blame(texts, damaged, "has lost digits in a spreadsheet; load the original file")
     return texts, problems
 
 
 def _parse(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array, Problems]:
+    if field.is_arrow_decimal and spelling.decimal_mark == ",":
+        # As a rule all are plain once they have a dot. If not, the messages must show what the file has.
+        is_plain = pc.match_substring_regex(texts, r"^-?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?$")
+        if not is_plain.false_count:
+            dotted = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
+            if not (found := _parse(dotted, field, Spelling(".")))[1]:
+                return found
     if pattern := plain_pattern(field, spelling):
         plain = pc.match_substring_regex(texts, f"^(?:{pattern})$")
         if plain.false_count == 0:
@@ -111,7 +120,7 @@ def _rows(mask: pa.Array) -> list[int]:
     return rows
 
 
-def _blame(texts: pa.Array, mask: pa.Array, reason: str) -> Problems:
+def blame(texts: pa.Array, mask: pa.Array, reason: str) -> Problems:
     return {row: _found(reason, texts[row].as_py()) for row in _rows(mask)}
 
 

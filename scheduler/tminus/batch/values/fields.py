@@ -54,6 +54,7 @@ class Field:
     optional: bool = False  # the input may lack it; the column then keeps its default
     has_default: bool = False
     in_key: bool = False
+    sensitive: bool = False
     length: int | None = None
     padded: bool = False  # CHAR(n): the database does not keep trailing spaces
     choices: tuple[str, ...] = ()
@@ -114,7 +115,12 @@ class Shape:
         """For a processor, which may add, mend or drop any column before the writer sees it."""
         fields = {
             field.input_name: Field(
-                field.input_name, field.kind, optional=True, precision=field.precision, scale=field.scale
+                field.input_name,
+                field.kind,
+                optional=True,
+                sensitive=field.sensitive,
+                precision=field.precision,
+                scale=field.scale,
             )
             for field in self.fields
             if not field.unusable

@@ -21,13 +21,14 @@ from tminus.files.layouts.header import MOST_LINES_ABOVE
 
 _HEAD_BYTES = 256 << 10
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "is a workbook or a zip archive, not text; read it with Xlsx(), or unpack it",
+    b"PK\x03\x04": "is a workbook or a zip archive, not text; read it with Xlsx(), or name it .zip",
+    b"\x1f\x8b\x08": "is a gzip archive, not text; name it .gz",
     b"PAR1\x15": "is a Parquet file, not text; read it with Parquet()",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout(ABC):
+class BaseLayout(ABC):
     decimal_mark: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
     zone: str | None = None  # of times that state no offset
@@ -75,7 +76,7 @@ class Head:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextLayout(Layout):
+class TextLayout(BaseLayout):
     encoding: str = "utf-8"
     skip_lines: int = 0  # at the top
 
@@ -101,18 +102,23 @@ class TextLayout(Layout):
         return read_blocks(path, parse, header.dialect.newline.encode(), offset, line)
 
     def reparse(self, text: str, header: Header, shape: Shape, line: int) -> Block:
-        return self.parse(text.encode(self.codec) + b"\n", header, shape, line, is_last=True)
+        return self.parse(text.encode(self.reading_codec) + b"\n", header, shape, line, is_last=True)
 
     @property
     def codec(self) -> str:
         """The encoding, without a byte order mark."""
         return codecs.lookup(self.encoding).name.removesuffix("-sig")
 
+    @property
+    def reading_codec(self) -> str:
+        """Files that are said to be GBK hold names that only GB18030, which includes it, can spell."""
+        return "gb18030" if self.codec in ("gbk", "gb2312") else self.codec
+
     def to_utf8(self, raw: bytes) -> bytes:
         """Bytes that are wrong in the file's encoding come out as wrong in UTF-8, on the same line."""
         if self.codec == "utf-8":
             return raw
-        return raw.decode(self.codec, "surrogateescape").encode("utf-8", "surrogatepass")
+        return raw.decode(self.reading_codec, "surrogateescape").encode("utf-8", "surrogatepass")
 
     def head(self, path: Path) -> Head:
         """From the line after those to skip."""
@@ -120,6 +126,10 @@ class TextLayout(Layout):
             head = file.read(_HEAD_BYTES)
         if cure := next((cure for mark, cure in _OTHER_FORMATS.items() if head.startswith(mark)), None):
             raise BadFile(path.name, cure)
+        if head.startswith(codecs.BOM_UTF8) and self.codec != "utf-8":
+            raise BadFile(path.name, f"says that it is UTF-8, not {self.encoding}; set the layout's encoding")
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise BadFile(path.name, "is UTF-16, which tminus does not read; have it saved as CSV UTF-8")
         start = len(head) - len(text := head.removeprefix(codecs.BOM_UTF8))
         newline, most = (
             b"\r" if b"\r" in head and b"\n" not in head else b"\n",

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.matching import Mismatch, match
+from tminus.core.accounting import Json
 from tminus.core.errors import BadFile
 from tminus.files.layouts.dialect import Dialect
 
 BLOCK_BYTES = 2 << 20
 LONGEST_RECORD = 1 << 20
-_MOST_COLUMNS = 1000
+MOST_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,16 @@ class Header:
     offset: int = 0  # of the first record: in the file's own bytes, or in rows where those cannot be sought
     line: int = 0
     typed: tuple[tuple[int, str, pa.DataType], ...] = ()  # place, pattern and type of what Arrow may convert
+    state: Json | None = None  # as a block's, at the top of the file
+    notes: Json = field(default_factory=dict)  # what else it takes to read one of its lines again
 
 
 def place_names(
     file: str, names: Sequence[str], shape: Shape, line: int | None, subject: str
 ) -> tuple[dict[str, int], tuple[str, ...]]:
     """A header's `columns` and `unused`."""
-    if len(names) > _MOST_COLUMNS:
-        raise BadFile(file, f"has more than the {_MOST_COLUMNS} columns that tminus reads", line)
+    if len(names) > MOST_COLUMNS:
+        raise BadFile(file, f"has more than the {MOST_COLUMNS} columns that tminus reads", line)
     try:
         columns, unused = match(names, shape)
     except Mismatch as mismatch:
@@ -60,10 +63,14 @@ class Block:
     spans: dict[int, int] = field(default_factory=dict)  # how many lines a record has, if several
     offset: int = 0
     done: float = 0  # the share of the file before it
+    state: Json | None = None  # what the layout must know of the lines before, to begin here
+    problems: dict[int, tuple[str, str]] = field(default_factory=dict)  # by a sound line: column, reason
+    sensitive: dict[str, pa.Array] = field(default_factory=dict)  # by column, as the file writes them
+    decode: Callable[[bytes], bytes] | None = None  # if `data` is not in UTF-8 yet
 
     @cached_property
     def physical(self) -> list[bytes]:
-        return self.data.split(b"\n")[:-1]
+        return (self.decode(self.data) if self.decode else self.data).split(b"\n")[:-1]
 
     @property
     def size(self) -> int:

@@ -103,10 +103,10 @@ class FixedWidth(TextLayout):
     def _values(self, line: bytes, ends_in_text: bool) -> list[str]:
         (last_start, width), record = (
             self._spans[-1],
-            line if self.unit == "bytes" else line.decode(self.codec),
+            line if self.unit == "bytes" else line.decode(self.reading_codec),
         )
         pieces = [record[start:end] for start, end in self._spans]
-        values = [piece.decode(self.codec) if isinstance(piece, bytes) else piece for piece in pieces]
+        values = [piece.decode(self.reading_codec) if isinstance(piece, bytes) else piece for piece in pieces]
         # An editor may drop the spaces at a line's end, but a number that is cut would still read as one.
         is_trimmed = len(record) >= last_start and ends_in_text and not _LIKE_A_NUMBER.fullmatch(values[-1])
         if record[width:].strip() or (len(record) < width and not is_trimmed):

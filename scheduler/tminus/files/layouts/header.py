@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tminus.batch.values.fields import Shape, normalise
 from tminus.core.errors import BadFile
+from tminus.core.masking import HIDDEN_LINE
 from tminus.files.layouts.dialect import Dialect
 
 MOST_LINES_ABOVE = 100
@@ -24,6 +25,8 @@ def find_header(file: str, lines: list[bytes], separators: str, shape: Shape, ad
     if found is None:
         names = ", ".join(field.input_name for field in shape.fields if field.fixed is None)
         first = next((line for line in lines if line.strip()), b"")[:80].decode(errors="replace")
+        if any(field.sensitive for field in shape.fields):
+            first = HIDDEN_LINE
         wanted = f" with the names {names[:300]}" if names else ""
         raise BadFile(file, f"has no header{wanted}; it begins {first!r}. {advice}")
     index, dialect, cells = found

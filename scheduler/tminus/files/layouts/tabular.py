@@ -15,7 +15,7 @@ from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import shown
 from tminus.core.errors import BadFile, TminusError
 from tminus.files.layouts import records
-from tminus.files.layouts.base import Layout
+from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.blocks import Block, Header
 
 
@@ -32,7 +32,7 @@ class RowBlock(Block):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TabularLayout(Layout):
+class TabularLayout(BaseLayout):
     def reparse(self, text: str, header: Header, shape: Shape, line: int) -> Block:
         return records.parse(text.encode() + b"\n", header, "utf-8", line, is_last=True)
 

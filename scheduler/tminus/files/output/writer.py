@@ -11,7 +11,7 @@ from tminus.batch.chunks import Redo, Writer
 from tminus.batch.code.faults import Faults
 from tminus.batch.context import StepContext
 from tminus.core.errors import UsageError
-from tminus.files.layouts.base import Layout
+from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.fixed_width import FixedWidth
 from tminus.files.layouts.json_lines import JsonLines
@@ -31,7 +31,7 @@ class FileWriter(Writer):
     """Writes one file, which appears under its name only when it is whole."""
 
     path: str | Path  # may name parameters in braces; a relative one starts at the workspace
-    layout: Layout = field(default_factory=Delimited)
+    layout: BaseLayout = field(default_factory=Delimited)
     _: KW_ONLY
     columns: Sequence[str] = ()  # which of the items' values, in which order
     header: Lines = None  # in place of the line of names; a function may take the step

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from tminus.core.errors import Stopped, TminusError, UsageError
+from tminus.core.errors import NotYet, Stopped, TminusError, UsageError
 
 PIECE_BYTES = 1 << 20
 MOST_ENTRIES = 1_000_000
@@ -92,6 +92,10 @@ class Source(ABC):
         raise UsageError(
             f"the folder {self.address} does not exist; check the URL of the source {self.name!r}"
         )
+
+    def refuse_nothing(self, pattern: object) -> None:
+        """No file is there, and none has been."""
+        raise NotYet(f"no file matches {pattern} at {self.address} yet")
 
     def read(self, entry: Entry) -> Iterator[bytes]:
         """The whole content, in order. It can be trusted only once the iterator has ended."""

@@ -174,7 +174,15 @@ class SftpSource(Source):
         key_file, passphrase = self._source.key_file, self._source.key_passphrase
         key = load_key(self._settings.path(key_file), passphrase) if key_file else None
         host_keys = HostKeys(self.name, self._settings, self._host, self._port)
-        return Login(self._user, self._password, key, host_keys)
+        return Login(self._user, self._password, key, host_keys, self._source.allow_sha1)
+
+    @cached_property
+    def _jump(self) -> SftpSource | None:
+        if not (name := self._source.jump):
+            return None
+        if self._settings.source(name).jump:
+            raise UsageError(f"the jump host {name!r} has a jump of its own; tminus goes through one at most")
+        return SftpSource(name, self._settings, threading.Event())
 
     def _connected(self) -> Session:
         if self._session:
@@ -184,8 +192,9 @@ class SftpSource(Source):
         self._check_open()  # only now could `close` have found the connection
         try:
             to_connect = timeout if self._has_answered else min(timeout, FIRST_CONTACT_SECONDS)
-            connection.connect(self._host, self._port, to_connect)
-            connection.open_sftp(login)
+            nearest = self._jump or self
+            connection.connect(nearest._host, nearest._port, to_connect)
+            connection.open_sftp(login, (nearest._login, self._host, self._port) if self._jump else None)
             self._session = Session(connection)
         except BaseException:
             self._disconnect()

@@ -13,7 +13,9 @@ from paramiko.ssh_exception import IncompatiblePeer
 
 from tminus.core.errors import UsageError
 from tminus.files.sources.host_keys import HostKeys
+lazy from tminus.files.sources import sha1
 
+_PROHIBITED = 1
 _WINDOW_BYTES = 64 << 20  # never the limit: what we ask for at a time bounds the memory
 _PACKET_BYTES = 128 << 10
 _RECEIVE_BYTES = 4 << 20
@@ -33,6 +35,7 @@ class Login:
     password: str | None = field(repr=False)
     key: paramiko.PKey | None = field(repr=False)
     host_keys: HostKeys
+    allow_sha1: bool = False
 
 
 class Connection:
@@ -65,21 +68,46 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.connect(address)
 
-    def open_sftp(self, login: Login) -> None:
+    def open_sftp(self, login: Login, jump: tuple[Login, str, int] | None = None) -> None:
+        """With `jump`, the socket leads to a jump host: its login, and the host and port to go on to."""
         assert self._socket
         wire: Any = _BufferedSocket(self._socket)
-        transport = self._transport = paramiko.Transport(wire, _WINDOW_BYTES, _PACKET_BYTES)
+        transport = self._session(wire, wire, jump[0] if jump else login)
+        if jump:
+            transport = self._session(self._tunnel(transport, *jump[1:]), wire, login)
+        self._start_sftp(transport, wire)
+
+    def _tunnel(self, transport: paramiko.Transport, host: str, port: int) -> paramiko.Channel:
+        with self._watched():
+            try:
+                return transport.open_channel("direct-tcpip", (host, port), ("127.0.0.1", 0))
+            except paramiko.ChannelException as error:
+                if error.code == _PROHIBITED:
+                    raise UsageError(
+                        f"the jump host of {self.address} forbids forwarding; ask its owner"
+                    ) from None
+                raise Broken(f"the jump host cannot reach it ({error.text})") from None
+
+    def _session(self, carrier: Any, wire: _BufferedSocket, login: Login) -> paramiko.Transport:
+        transport = self._transport = paramiko.Transport(carrier, _WINDOW_BYTES, _PACKET_BYTES)
+        if login.allow_sha1:
+            sha1.allow(transport, login.key)
         # paramiko's own limits miss some steps, and report others as a refusal. The watchdog comes first.
         never = 2 * self._timeout + 1
         transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = never
         transport.clear_to_send_timeout = self._timeout
         with self._watched():
             self._shake_hands(transport, login.host_keys)
+        if login.allow_sha1:
+            sha1.allow_at_login(transport)
         with self._watched():
             self._log_in(transport, wire, login)
+        return transport
+
+    def _start_sftp(self, transport: paramiko.Transport, wire: _BufferedSocket) -> None:
         with self._watched():
             try:
-                self._channel = transport.open_session(timeout=never)
+                self._channel = transport.open_session(timeout=2 * self._timeout + 1)
                 self._channel.invoke_subsystem("sftp")
             except paramiko.SSHException:
                 if wire.has_ended or not transport.is_active():
@@ -99,7 +127,7 @@ class Connection:
         except IncompatiblePeer as error:
             raise UsageError(
                 f"{self.address} shares no algorithm with us ({error}); "
-                "for a server that has only SHA-1, install paramiko 4"
+                "for a server that has only SHA-1, set allow_sha1 for its source"
             ) from None
         finally:
             self.has_answered = bool(transport.remote_version)

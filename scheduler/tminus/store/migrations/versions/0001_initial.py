@@ -69,7 +69,9 @@ def _beside_data() -> None:
         _serial("id"),
         *_required(checkpoint_id=String(32), file_name=String(1000), line=BigInteger),
         *_optional(column_name=String(200)),
-        *_required(reason=Text, raw=_LONG_TEXT, state=String(10)),
+        *_required(reason=Text, raw=_LONG_TEXT),
+        *_optional(masked=_LONG_TEXT),
+        *_required(state=String(10)),
         *_optional(mended=_LONG_TEXT, note=Text, closed_by=String(200), closed_at=_TIME),
         Index("tminus_reject_checkpoint", "checkpoint_id", "id"),
         sqlite_autoincrement=True,
@@ -147,6 +149,7 @@ def _in_repository() -> None:
         *_required(name=String(1000), size=BigInteger),
         *_optional(stamp=String(50), sha256=String(64), path=Text),
         *_required(by_hand=Boolean, faulty=Boolean),
+        *_optional(watch=JSON),
         Index("tminus_fetch_execution", "job_execution_id", "ordinal"),
         **_MYSQL,
     )

@@ -1,0 +1,1 @@
+"""Layouts that are declared: records, typed columns and control totals."""

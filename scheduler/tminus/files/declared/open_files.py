@@ -1,0 +1,76 @@
+"""A reader's files, where the layout is declared: they are audited before the first chunk."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from tminus.batch.values.fields import Shape
+from tminus.core.accounting import Json
+from tminus.core.logs import log
+from tminus.core.parameters import BUSINESS_DATE
+from tminus.files.contents import Contents
+from tminus.files.declared.audit import Audit
+from tminus.files.declared.layout import Layout
+from tminus.files.declared.reading import Reading
+from tminus.files.declared.sidecars import Delivery
+from tminus.files.open_files import OpenFiles
+from tminus.files.pattern import Pattern
+from tminus.store.checkpoints import digest
+
+
+def is_summary(layout: Layout, name: str) -> bool:
+    return bool(layout.summary and Pattern("", layout.summary.pattern).matches(name.rpartition("/")[2]))
+
+
+class DeclaredFiles(OpenFiles):
+    def __init__(
+        self,
+        day: Contents,
+        mine: Sequence[int],
+        layout: Layout,
+        shape: Shape,
+        allow_repeats: bool,
+        parameters: Mapping[str, Any],
+    ) -> None:
+        self._declared, self._parameters = layout, parameters
+        self._date = found if type(found := parameters.get(BUSINESS_DATE.name)) is date else None
+        self._states: dict[Path, Json] | None = None
+        rows = [index for index in mine if not is_summary(layout, day.listing[index].name)]
+        super().__init__(day, rows, Reading.of(layout, self._date), shape, allow_repeats)
+        self.sensitive |= {
+            name
+            for column in layout.named.values()
+            if column.sensitive
+            for name in (column.name, column.stored)
+        }
+
+    def skip_audit(self) -> None:
+        """For a preview, which goes on to list the bad rows of files that are refused."""
+        self._states = {}
+
+    def _begin(self, position: Json | None) -> tuple[Reading, Json]:
+        day, layout = self._day, self._declared
+        spans_files = layout.has_parts or layout.summary or layout.marker or layout.from_parameters
+        files = [day.whole(index) for index in (range(len(day.listing)) if spans_files else self._mine)]
+        audited = digest(*(file.sha256 or "" for file in files))
+        if self._states is None and (position or {}).get("audited") != audited:
+            paths = [
+                Path(file.path or "") for file in {file.sha256: file for file in reversed(files)}.values()
+            ]
+            paths.sort(key=[Path(file.path or "") for file in files].index)
+            delivery = Delivery(
+                [path for path in paths if not is_summary(layout, path.name)],
+                [path for path in paths if is_summary(layout, path.name)],
+                day.markers() if layout.marker else (),
+                day.as_sent() if spans_files else (),
+                day.is_whole,
+            )
+            self._states = Audit(layout, self._parameters, day.check).run(delivery)
+            log.info("files checked", files=len(files), totals=len(layout.totals))
+        if position or not self._mine:
+            return Reading.of(layout, self._date, (position or {}).get("state"), within=True), {
+                "audited": audited
+            }
+        first = Path(day.whole(self._mine[0]).path or "")
+        return Reading.of(layout, self._date, (self._states or {}).get(first)), {"audited": audited}

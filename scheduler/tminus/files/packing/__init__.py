@@ -1,0 +1,1 @@
+"""Files that come in a zip, a gzip or PGP."""

@@ -1,0 +1,101 @@
+"""Files that a person names on the command line, and what their columns look like."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tminus.batch.values.convert import AN_ID
+from tminus.batch.values.fields import ANYTHING, Field, Kind
+from tminus.core.errors import BadFile, UsageError
+from tminus.core.settings import Settings
+from tminus.files.contents import Contents
+from tminus.files.layouts.base import BaseLayout
+from tminus.files.open_files import OpenFiles
+from tminus.files.packing.unpack import Unpacker
+from tminus.store.fetches import Fetched
+
+_SAMPLE_ROWS = 2000
+_DAY = r"(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4})"
+_DATE, _TIME = re.compile(_DAY), re.compile(rf"{_DAY}[ T]+\d\d?:\d\d.*")
+_NUMBER, _OFFSET = re.compile(r"[-+−(]?\d[\d.,' ]*[-)]?"), re.compile(r"(?:Z|[-+]\d\d:?\d\d)$")
+_MONEY = re.compile(r"(?i)amount|fee|total|net\b|gross|price|balance|betrag|saldo|金额|费")
+
+
+class _Named:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.listing = []
+        for path in sorted(paths, key=lambda path: path.name):
+            if not path.is_file():
+                raise UsageError(f"there is no file {path}")
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self.listing.append(Fetched(path.name, path.stat().st_size, None, digest, str(path)))
+
+    def whole(self, index: int) -> Fetched:
+        return self.listing[index]
+
+    def blame(self, name: str) -> None:
+        """Nothing is recorded."""
+
+
+@contextmanager
+def opened(
+    paths: Sequence[Path],
+    settings: Settings,
+    source: str | None = None,
+    members: str = "*",
+    markers: Sequence[Path] | None = None,
+) -> Iterator[Contents]:
+    """The `source` has the passwords and keys."""
+    with ExitStack() as stack:
+
+        def folder() -> Path:
+            return Path(stack.enter_context(TemporaryDirectory(prefix="tminus-")))
+
+        unpacker = Unpacker(
+            settings, settings.source(source) if source else None, members, folder, lambda: None
+        )
+        contents = Contents(
+            _Named(paths), unpacker, None if markers is None else lambda: markers, lambda: None
+        )
+        for file in (file for file in contents.listing if not file.size):
+            raise BadFile(file.name, "has zero bytes; a day without rows has a header or an empty line")
+        yield contents
+
+
+def sample_of(contents: Contents, layout: BaseLayout) -> dict[str, list[str | None]]:
+    """The first rows' text, by column."""
+    chunk = next(OpenFiles(contents, range(1), layout, ANYTHING, True).chunks(_SAMPLE_ROWS, None))
+    if isinstance(chunk.rows, list):
+        return {}
+    names = layout.header(Path(contents.whole(0).path or ""), ANYTHING).columns
+    return {name: [] for name in names} | {
+        name: values
+        for name, values in chunk.rows.to_pydict().items()
+        if all(isinstance(v, str | None) for v in values)
+    }
+
+
+def guess(name: str, values: Sequence[str | None]) -> Field:
+    """By most of the values, so that a bad one shows as such. In doubt it is text, which loses nothing."""
+    filled = [value.strip() for value in values if value]
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.fullmatch(value)) for value in filled) > len(filled)
+
+    if mostly(_TIME):
+        return Field(name, Kind.INSTANT if _OFFSET.search(filled[0]) else Kind.TIMESTAMP)
+    if mostly(_DATE):
+        return Field(name, Kind.DATE)
+    places = [len(found[1]) for value in filled if (found := re.search(r"\d[.,](\d+)[-)]?$", value))]
+    if mostly(_NUMBER) and not AN_ID.search(name) and (_MONEY.search(name) or 2 * len(places) > len(filled)):
+        return Field(name, Kind.DECIMAL, precision=24, scale=min(max([2, *places]), 6))
+    return Field(name, Kind.TEXT)
+
+
+def is_a_value(text: str) -> bool:
+    """And so no column's name."""
+    return any(pattern.fullmatch(text) for pattern in (_NUMBER, _DATE, _TIME))

@@ -1,0 +1,147 @@
+"""`tminus new`: writes a job and a handler for a sample file."""
+
+import json
+import keyword
+import re
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from tminus.batch.values.convert import AN_ID
+from tminus.batch.values.fields import Field, Kind
+from tminus.core.errors import TminusError, UsageError
+from tminus.core.settings import Settings
+from tminus.files.declared.columns import snake_case
+from tminus.files.layouts.delimited import Delimited
+from tminus.operations import samples
+from tminus.operations.previewing import Recipe, preview
+from tminus.presets import PRESETS
+
+_DATES = {"%Y-%m-%d": r"20\d\d-\d\d-\d\d", "%Y%m%d": r"(?<!\d)20\d{6}(?!\d)", "%y%m%d": r"(?<=^INN)\d{6}"}
+_TYPES = {
+    Kind.TEXT: "Text",
+    Kind.DECIMAL: "Money",
+    Kind.DATE: "Date",
+    Kind.TIMESTAMP: "Time",
+    Kind.INSTANT: "Time",
+}
+_JOB = '''\
+"""What the job {name} does."""
+
+from tminus import ChunkStep, Fetch, Job, MultiFileReader, TableWriter
+{imports}
+
+{layout}
+
+# Say how to tell that a file is whole: add marker="{{file}}.ok", or steady=30.
+files = Fetch("{name}", {pattern})
+
+table = layout.table("{name}")
+job = Job("{name}", ChunkStep("load", reader=MultiFileReader(files, layout), writer=TableWriter(table)))
+'''
+_HANDLER = '''\
+"""When the job {name} runs, and for which date."""
+
+from jobs.{name} import job
+from tminus import JobParameters, Run, T, handler
+
+
+@handler("{name}", cron="0 0 6 * * ?", zone="{zone}", business_date=T - 1, deadline="09:00")
+def load(run: Run) -> None:
+    run.launch(job, JobParameters(date=run.business_date))
+'''
+
+
+@dataclass(frozen=True)
+class Written:
+    files: list[Path]
+    preset: str | None
+    business_date: date | None  # in the sample's name
+
+
+def scaffold(name: str, sample: Path, encoding: str, settings: Settings) -> Written:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,49}", name) or keyword.iskeyword(name):
+        raise UsageError(
+            f"write the name {name!r} in lower-case letters, digits and _, as it names a module too"
+        )
+    job, handler, toml = map(settings.path, (f"jobs/{name}.py", f"handlers/{name}.py", "tminus.toml"))
+    for path in filter(Path.exists, (job, handler)):
+        raise UsageError(f"{path} exists; choose another name")
+    preset = next((key for key in PRESETS if _fits(sample, key, settings)), None)
+    if preset:
+        imports, layout = f"from tminus.presets import {preset}", f"layout = {preset}"
+    else:
+        imports, layout = _declaration(sample, encoding, settings)
+    pattern, day = _pattern(sample.name)
+    texts = {
+        job: _JOB.format(name=name, imports=imports, layout=layout, pattern=_quoted(pattern)),
+        handler: _HANDLER.format(name=name, zone=(preset and PRESETS[preset].zone) or "UTC"),
+    }
+    if name not in settings.sources:
+        source = f"[sources.{name}]\nurl = {_quoted(sample.resolve().parent.as_uri())}  # or sftp://user@host/folder\n"
+        texts[toml] = f"{toml.read_text(encoding='utf-8')}\n{source}" if toml.exists() else source
+    for path, text in texts.items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return Written(list(texts), preset, day)
+
+
+def _fits(sample: Path, preset: str, settings: Settings) -> bool:
+    try:
+        return preview([sample], Recipe(PRESETS[preset]), settings, {}, 0).outcome in ("load", "empty")
+    except TminusError:
+        return False
+
+
+def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, str]:
+    with samples.opened([sample], settings) as contents:
+        columns = samples.sample_of(contents, Delimited(encoding=encoding))
+    if any("\ufffd" in name for name in columns):
+        raise UsageError(f"{sample.name} is not {encoding} text; add --encoding, such as gbk or latin-1")
+    if not columns or any(map(samples.is_a_value, columns)):
+        raise UsageError(
+            f"{sample.name} has no header; declare its layout by hand, as jobs/examples/bank_pipe.py does"
+        )
+    fields = [samples.guess(name, values) for name, values in columns.items()]
+    is_unique = {
+        name: all(values) and len(set(values)) == len(values) > 1 for name, values in columns.items()
+    }
+    if key := next((name for name in columns if AN_ID.search(name) and is_unique[name]), None):
+        options = [f"key=[{_quoted(key)}],  # a guess: it does not repeat in the sample"]
+    else:
+        options = ['key=["source_file", "source_line"],  # if rows have an id, name that']
+    amounts = [value or "" for each in fields if each.kind == Kind.DECIMAL for value in columns[each.name]]
+    marks = {found[1] for value in amounts if (found := re.search(r"([.,])\d\d?$", value))}
+    options += [f'decimal_mark="{marks.pop()}",'] if len(marks) == 1 else []
+    options += [f"encoding={_quoted(encoding)},"] * (encoding != "utf-8")
+    lines = ["[", *(f"    {_column(each, place)}," for place, each in enumerate(fields, 1)), "],", *options]
+    imports = (
+        f"from tminus.layouts import {', '.join(sorted({'Layout', *(_TYPES[each.kind] for each in fields)}))}"
+    )
+    return imports, "layout = Layout(\n" + "".join(f"    {line}\n" for line in lines) + ")"
+
+
+def _column(field: Field, place: int) -> str:
+    arguments = [_quoted(field.name)]
+    arguments += [f"scale={field.scale}"] * (field.kind == Kind.DECIMAL and field.scale != 2)
+    arguments += ['"%Y-%m-%d %H:%M:%S%z"'] * (field.kind == Kind.INSTANT)
+    arguments += [f'stored_as="column_{place}"'] * (not 0 < len(snake_case(field.name).encode()) < 64)
+    arguments += ["sensitive=True"] * bool(re.search(r"(?i)card|iban|\bpan\b|卡号|[账帐]号", field.name))
+    return f"{_TYPES[field.kind]}({', '.join(arguments)})"
+
+
+def _pattern(name: str) -> tuple[str, date | None]:
+    pattern = re.sub(r"([*?[])", r"[\1]", name).replace("{", "{{").replace("}", "}}")
+    for spelling, digits in _DATES.items():
+        if found := re.search(digits, pattern):
+            try:
+                day = date.strptime(found[0], spelling)
+            except ValueError:
+                continue
+            return f"{pattern[: found.start()]}{{date:{spelling}}}{pattern[found.end() :]}", day
+    return pattern, None
+
+
+def _quoted(text: str) -> str:
+    """For Python and for TOML."""
+    return json.dumps(text, ensure_ascii=False)
