@@ -93,3 +93,14 @@ def test_a_column_reads_as_its_values_do_one_by_one(case, spelling):
         except Unfit:
             expected = None
         assert (values[row].as_py(), row in problems) == (expected, expected is None)
+
+
+@settings(max_examples=500)
+@given(st.text("0019.-", min_size=1, max_size=26), st.sampled_from([(10, 2), (4, 4), (18, 0), (38, 30)]))
+def test_bare_figures_read_as_they_would_one_by_one(text, size):
+    field = Field("amount", Kind.DECIMAL, precision=size[0], scale=size[1])
+    values, problems = convert(pa.array([text]), field, Spelling())
+    try:
+        assert (values[0].as_py(), problems) == (read_value(text, field, Spelling()), {})
+    except Unfit:
+        assert problems

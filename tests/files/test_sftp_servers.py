@@ -304,3 +304,34 @@ def test_short_reads_are_made_up_for(folder, monkeypatch):
     monkeypatch.setattr("tminus.files.sources.sftp_session._SAFE_READ_BYTES", 1_000_000)
     with openssh("ForceCommand internal-sftp -P limits") as server:
         assert download(settings_for(server, folder)) == DATA
+
+
+def test_sha1_is_only_by_choice(folder, tmp_path):
+    host_key, client = new_key(tmp_path / "host", "rsa"), tmp_path / "client"
+    new_key(client, "rsa")
+    old = ["KexAlgorithms diffie-hellman-group14-sha1", "HostKeyAlgorithms ssh-rsa", "MACs hmac-sha1"]
+    old += [
+        "PubkeyAcceptedAlgorithms ssh-rsa",
+        f"HostKey {tmp_path / 'host'}",
+        f"AuthorizedKeysFile {client}.pub",
+    ]
+    with openssh(*old) as server:
+        bank = replace(settings_for(server, folder), host_key=host_key, key_file=str(client))
+        assert download(bank, allow_sha1=True) == DATA
+        with pytest.raises(UsageError, match="allow_sha1"):
+            download(bank)
+
+
+def test_a_jump_host(bank, folder):
+    def through(jump, **changes):
+        settings = Settings(sources={"bank": replace(bank, jump="gate", **changes), "gate": jump})
+        with closing(open_source("bank", settings, threading.Event())) as source:
+            return b"".join(source.read(*source.list("")))
+
+    with pytest.raises(UsageError, match="forbids forwarding"):
+        through(bank)
+    with openssh("DisableForwarding no") as server:
+        gate = settings_for(server, folder)
+        assert through(gate) == DATA
+        with pytest.raises(UsageError, match="does not match"):
+            through(gate, host_key=server.host_key)

@@ -8,11 +8,13 @@ from datetime import date
 from pathlib import Path
 
 from tminus.batch.values.convert import AN_ID
-from tminus.batch.values.fields import Field, Kind
+from tminus.batch.values.fields import ANYTHING, Field, Kind
 from tminus.core.errors import TminusError, UsageError
 from tminus.core.settings import Settings
 from tminus.files.declared.columns import snake_case
+from tminus.files.declared.names import numbered
 from tminus.files.layouts.delimited import Delimited
+from tminus.files.layouts.header import SEPARATORS, find_header
 from tminus.operations import samples
 from tminus.operations.previewing import Recipe, preview
 from tminus.presets import PRESETS
@@ -25,6 +27,7 @@ _TYPES = {
     Kind.TIMESTAMP: "Time",
     Kind.INSTANT: "Time",
 }
+_BY_HAND = "Declare its layout by hand, as jobs/examples/bank_pipe.py does"
 _JOB = '''\
 """What the job {name} does."""
 
@@ -95,13 +98,17 @@ def _fits(sample: Path, preset: str, settings: Settings) -> bool:
 
 def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, str]:
     with samples.opened([sample], settings) as contents:
-        columns = samples.sample_of(contents, Delimited(encoding=encoding))
+        path, plain = Path(contents.whole(0).path or ""), Delimited(encoding=encoding)
+        index, dialect, names = find_header(
+            sample.name, plain.head(path).lines, SEPARATORS, ANYTHING, _BY_HAND
+        )
+        names = [name or "_" for name in numbered(names)]
+        layout = Delimited(dialect.separator, columns=names, encoding=encoding, skip_lines=index + 1)
+        columns = samples.sample_of(contents, layout)
     if any("\ufffd" in name for name in columns):
         raise UsageError(f"{sample.name} is not {encoding} text; add --encoding, such as gbk or latin-1")
     if not columns or any(map(samples.is_a_value, columns)):
-        raise UsageError(
-            f"{sample.name} has no header; declare its layout by hand, as jobs/examples/bank_pipe.py does"
-        )
+        raise UsageError(f"{sample.name} has no header. {_BY_HAND}")
     fields = [samples.guess(name, values) for name, values in columns.items()]
     is_unique = {
         name: all(values) and len(set(values)) == len(values) > 1 for name, values in columns.items()

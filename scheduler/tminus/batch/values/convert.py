@@ -1,6 +1,7 @@
 """Turns a column of text into its field's type, exactly. Only odd values leave Arrow for Python."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -9,12 +10,13 @@ import pyarrow.compute as pc
 
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling, Unfit, read_value
-from tminus.batch.values.texts import may_hold
+from tminus.batch.values.texts import bytes_of, may_hold
 
 Problems = dict[int, str]  # by row
 
 _NO_TEXT = pa.scalar(None, pa.string())
 _SHOWN_CHARACTERS = 60
+_LONGEST_FIGURE = 24  # Arrow misreads one of over 38 digits
 AN_ID = re.compile(r"(?i)(?:id|(?:\b|_)n[or]|number|nummer|ref|reference|account|card|号)\W*$")
 # Only days that exist, so that Arrow's cast cannot fail.
 _DATE = (
@@ -65,6 +67,9 @@ def _parse(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array,
             dotted = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
             if not (found := _parse(dotted, field, Spelling(".")))[1]:
                 return found
+    if field.is_arrow_decimal and _is_only_figures(texts, field, spelling):
+        with suppress(pa.ArrowInvalid):  # the cast neither rounds nor cuts
+            return texts.cast(field.arrow_type), {}
     if pattern := plain_pattern(field, spelling):
         plain = pc.match_substring_regex(texts, f"^(?:{pattern})$")
         if plain.false_count == 0:
@@ -86,6 +91,14 @@ def _parse(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array,
             values, is_odd, pa.array([read.get(text) for text in odd], field.arrow_type)
         )
     return values, {row: unfit[text] for row, text in zip(_rows(is_odd), odd, strict=True) if text in unfit}
+
+
+def _is_only_figures(texts: pa.Array, field: Field, spelling: Spelling) -> bool:
+    """A look at all bytes at once, which is far quicker than a pattern for each value."""
+    if spelling.decimal_mark == "," or not (spelling.decimal_mark or spelling.dot_is_decimal):
+        return False
+    is_short = (pc.max(pc.binary_length(texts)).as_py() or 0) <= _LONGEST_FIGURE
+    return is_short and not bytes_of(texts).translate(None, b"0123456789." + b"-" * (not field.unsigned))
 
 
 @lru_cache(maxsize=4096)

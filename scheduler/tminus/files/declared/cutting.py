@@ -13,6 +13,7 @@ from tminus.files.declared.cells import empty_as_null
 from tminus.files.layouts.blocks import is_utf8
 
 _MARK = b"\x1f"  # stands in for a separator of several bytes, as Arrow's has one
+Problems = dict[int, tuple[int, str]]  # by sound line: a value's place, and why
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Cut:
 
     column: Callable[[int], pa.Array]  # of the sound lines
     faults: dict[int, str] = field(default_factory=dict)
-    problems: dict[int, tuple[int, str]] = field(default_factory=dict)  # by sound line: a value's place, why
+    problems: Problems = field(default_factory=dict)
 
 
 def split_lines(data: bytes) -> pa.Array:
@@ -144,24 +145,26 @@ class Widths:
             judged = [self._fault(line, starts[-1]) for line in bare.view(pa.binary()).to_pylist()]
             faults = {number: fault for number, fault in enumerate(judged) if fault}
             bare = bare.filter(pa.array([not fault for fault in judged], pa.bool_()))
-        cut = Cut(lambda place: self._column(bare.view(pa.binary()), starts[place], place, cut), faults)
-        return cut
+        problems: Problems = {}
+        return Cut(
+            lambda at: self._column(bare.view(pa.binary()), starts[at], at, problems), faults, problems
+        )
 
     def _fault(self, line: bytes, length: int) -> str:
         if line[length:].strip() or (len(line) < length - self.gap and not self.trimmed):
             return f"is {len(line)} bytes long, but a row has {length}"
         return "holds a NUL byte" * (b"\0" in line)
 
-    def _column(self, lines: pa.Array, start: int, place: int, cut: Cut) -> pa.Array:
+    def _column(self, lines: pa.Array, start: int, place: int, problems: Problems) -> pa.Array:
         piece = pc.binary_slice(lines, start, start + self.widths[place])
         if not (data := bytes_of(piece)).strip(b" "):
             return pa.nulls(len(lines), pa.string())
         texts = piece.view(pa.string())
         if b" " in data or len(data) < len(lines) * self.widths[place]:
             texts = empty_as_null(pc.ascii_trim(texts, " "))
-        return texts if data.isascii() else self._decoded(texts.view(pa.binary()), place, cut)
+        return texts if data.isascii() else self._decoded(texts.view(pa.binary()), place, problems)
 
-    def _decoded(self, values: pa.Array, place: int, cut: Cut) -> pa.Array:
+    def _decoded(self, values: pa.Array, place: int, problems: Problems) -> pa.Array:
         try:
             joined = bytes_of(pc.binary_join_element_wise(values.fill_null(b""), b"", b"\n"))
             decoded = pc.split_pattern(_as_array(joined.decode(self.codec).encode()), "\n").flatten()[:-1]
@@ -173,7 +176,5 @@ class Widths:
                     texts.append(value and value.decode(self.codec))
                 except UnicodeDecodeError:
                     texts.append(None)
-                    cut.problems.setdefault(
-                        row, (place, f"is not {self.codec} text, or ends within a character")
-                    )
+                    problems.setdefault(row, (place, f"is not {self.codec} text, or ends within a character"))
             return pa.array(texts, pa.string())

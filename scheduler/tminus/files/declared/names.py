@@ -26,9 +26,13 @@ def split(layout: Layout, line: bytes, separator: str) -> list[str]:
 
 
 def names_in(layout: Layout, line: bytes, separator: str) -> list[str]:
-    """A name that comes again is numbered."""
+    return numbered(split(layout, line, separator))
+
+
+def numbered(cells: Sequence[str]) -> list[str]:
+    """A name that comes again gets a number."""
     seen, names = Counter[str](), []
-    for name in (cell.strip() for cell in split(layout, line, separator)):
+    for name in (cell.strip() for cell in cells):
         seen[name] += 1
         names.append(f"{name} {seen[name]}" if name and seen[name] > 1 else name)
     return names

@@ -1,10 +1,8 @@
 """Takes delivered files out of PGP, zip and gzip, which it knows by their endings."""
 
+import errno
 import gzip
 import hashlib
-import lzma
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -12,7 +10,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from tminus.core.errors import BadFile
+from tminus.core.errors import BadFile, TminusError
 from tminus.core.logs import log
 from tminus.core.settings import Settings, SourceSettings
 from tminus.files.packing import archives
@@ -90,15 +88,10 @@ class Unpacker:
                 with gzip.open(path) as unzipped:
                     return [(self._copy(bare, unzipped), False)]  # type: ignore[arg-type]
             return [(each, False) for each in self._members_of(name, path)]
-        except (
-            zipfile.BadZipFile,
-            gzip.BadGzipFile,
-            zlib.error,
-            lzma.LZMAError,
-            EOFError,
-            NotImplementedError,
-            ValueError,
-        ) as error:
+        except Exception as error:  # a damaged file makes the libraries raise errors of every kind
+            is_ours = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)  # as a full disk
+            if is_ours or isinstance(error, TminusError | MemoryError):
+                raise
             raise BadFile(name, f"is cut short or damaged ({error}); have it sent again") from None
 
     def _members_of(self, name: str, path: Path) -> Iterator[Fetched]:

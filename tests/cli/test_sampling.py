@@ -1,0 +1,52 @@
+"""preview and new, as a new user meets them."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.office import lines
+from tests.support.server import ROOT
+
+SAMPLES = ROOT / "tests/samples"
+
+
+def test_preview_lists_every_problem_with_its_line_and_needs_no_database(office):
+    office.settings["TMINUS_DATABASE_URL"] = "postgresql://nobody@127.0.0.1:1/none"
+    path = office.deliver(lines(1, 2) + "3,x,\n4,1.005,\n4.2E+27,1,\n")
+    found = json.loads(office.tminus("preview", path, "--layout", "pay", "--json", expect=1))
+    assert [problem["line"] for problem in found["problems"]] == [4, 5, 6]
+    assert (found["outcome"], found["rows"], found["sums"]) == ("reject", 2, {"amount": "3.00"})
+    path.with_name("ok").unlink()
+    assert office.tminus("preview", path, "--layout", "pay", expect=4).startswith("wait: the marker ok")
+
+
+def test_preview_of_a_preset(office):
+    text = office.tminus("preview", SAMPLES / "ACH_20260310.ach", "--layout", "nacha", "--date", "20260310")
+    assert text.endswith("sum of amount in USD: 558.80\nload: 14 rows\n")
+    assert ("0039771994" in text, "SAMPLE PAYEE" in text) == (False, False)
+    office.tminus("preview", SAMPLES / "ACH_20260310.ach", "--layout", "nacah", expect=2)
+    assert "did you mean 'nacha'" in office.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "written", "count"),
+    [
+        ("20880000000000000156_20260310.csv.zip", [], "layout = alipay_trade_bill", 14),
+        ("INN26031088ZM_777000000000001", [], "INN{date:%y%m%d}88ZM", 15),
+        ("Umsatzanzeige_20260310.csv", ["--encoding", "latin-1"], 'Money("Betrag")', 14),
+    ],
+)
+def test_new_writes_a_job_that_loads_its_sample(office, name, options, written, count):
+    shutil.copy(SAMPLES / name, office.folder)
+    office.tminus("new", "acme", "--from", name, *options)
+    assert written in (office.folder / "jobs/acme.py").read_text()
+    assert office.run(name="acme", day="2026-03-10")["written"] == count
+    office.tminus("new", "acme", "--from", name, expect=2)
+
+
+def test_new_keeps_a_headers_text_as_text(office):
+    office.write("a.csv", '"id"")+exit()#",amount\n007,1.50\n008,2.00\n')
+    office.tminus("new", "acme", "--from", "a.csv")
+    office.run(name="acme")
+    assert office.query("SELECT id_exit, amount FROM acme") == [("007", "1.50"), ("008", "2.00")]
