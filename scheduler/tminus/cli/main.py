@@ -1,6 +1,7 @@
 """The entry point: one clear line for an error, and the design's exit statuses."""
 
 import gc
+import io
 import os
 import sys
 
@@ -37,6 +38,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # under cron the locale may know only ASCII
     gc.disable()  # until the libraries are loaded: they make many objects and no garbage
     try:
         app(prog_name="tminus")

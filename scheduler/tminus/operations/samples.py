@@ -18,9 +18,13 @@ from tminus.files.packing.unpack import Unpacker
 from tminus.store.fetches import Fetched
 
 _SAMPLE_ROWS = 2000
-_DAY = r"(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4})"
+_DAY = r"(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4})"
 _DATE, _TIME = re.compile(_DAY), re.compile(rf"{_DAY}[ T]+\d\d?:\d\d.*")
-_NUMBER, _OFFSET = re.compile(r"[-+−(]?\d[\d.,' ]*[-)]?"), re.compile(r"(?:Z|[-+]\d\d:?\d\d)$")
+_NUMBER, _OFFSET = (
+    re.compile(r"[-+−(]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)]?"),
+    re.compile(r"(?:Z|[-+]\d\d:?\d\d)$"),
+)
+_WITH_A_UNIT = re.compile(rf"\D{{0,4}}{_NUMBER.pattern}[^\d%]{{0,4}}")
 _MONEY = re.compile(r"(?i)amount|fee|total|net\b|gross|price|balance|betrag|saldo|金额|费")
 
 
@@ -91,7 +95,10 @@ def guess(name: str, values: Sequence[str | None]) -> Field:
     if mostly(_DATE):
         return Field(name, Kind.DATE)
     places = [len(found[1]) for value in filled if (found := re.search(r"\d[.,](\d+)[-)]?$", value))]
-    if mostly(_NUMBER) and not AN_ID.search(name) and (_MONEY.search(name) or 2 * len(places) > len(filled)):
+    is_money = (
+        mostly(_WITH_A_UNIT) if _MONEY.search(name) else mostly(_NUMBER) and 2 * len(places) > len(filled)
+    )
+    if is_money and not AN_ID.search(name):
         return Field(name, Kind.DECIMAL, precision=24, scale=min(max([2, *places]), 6))
     return Field(name, Kind.TEXT)
 

@@ -15,7 +15,7 @@ adyen_settlement_details = Layout(
         *(Text(name, optional=True) for name in ("Modification Reference", "Gross Currency")),
         *(Money(f"Gross {side} (GC)", scale=_PLACES, optional=True) for side in ("Debit", "Credit")),
         Text("Exchange Rate", optional=True),
-        Text("Net Currency"),
+        Text("Net Currency", pattern="[A-Z]{3}"),
         *(Money(f"Net {side} (NC)", scale=_PLACES) for side in ("Debit", "Credit")),
         *(
             Money(f"{name} (NC)", scale=_PLACES, optional=True)

@@ -10,7 +10,7 @@ stripe_payout_itemized = Layout(
         Time("automatic_payout_effective_at", aliases=["automatic_payout_effective_at_utc"], optional=True),
         Text("balance_transaction_id", filled=True),
         *(Time(name, aliases=[f"{name}_utc"], optional=True) for name in ("created", "available_on")),
-        Text("currency", upper=True, filled=True),
+        Text("currency", upper=True, filled=True, pattern="[A-Za-z]{3}"),
         Money("gross", scale=_PLACES, filled=True),
         Money("fee", scale=_PLACES),
         Money("net", scale=_PLACES, optional=True),

@@ -16,7 +16,7 @@ from tminus.files.layouts.header import MOST_LINES_ABOVE, SEPARATORS
 def split(layout: Layout, line: bytes, separator: str) -> list[str]:
     """One line's values, for a header or a record."""
     line = line.rstrip(b"\r\n")
-    if layout.has_quotes and (found := Dialect(separator, 1).split(line)):
+    if layout.has_quotes and (found := Dialect(separator, 1, padded=separator != " ").split(line)):
         values = found[0]
     elif (prefix := layout.prefix.encode()) and line.startswith(prefix):
         values = line[len(prefix) :].split(separator.encode() + prefix)

@@ -24,6 +24,7 @@ from tminus.files.declared.scanner import Scanner, Sheet, State, Top, refuse_row
 from tminus.files.layouts.base import Head, TextLayout
 from tminus.files.layouts.blocks import Block, Header, place_names, read_blocks
 from tminus.files.layouts.dialect import Dialect
+from tminus.files.layouts.header import is_padded
 
 
 class NoHeader(BadFile):
@@ -171,7 +172,7 @@ class Reading(TextLayout):
             wanted = ", ".join(
                 column.name for column in layout.in_file if column.name and not column.optional
             )
-            cure = f"check that it is this layout's file, whole and in {layout.encoding}"
+            cure = f"check that it is this layout's file, whole, in {layout.encoding} and with its separator"
             raise NoHeader(file, f"has no header with the names {wanted[:300]}; {cure}")
         index, separator = header
         line = head.lines[index].rstrip(b"\r")
@@ -179,6 +180,8 @@ class Reading(TextLayout):
             separator, names.names_in(layout, line, separator), carried, line.decode(errors="replace")
         )
         names.places_of(layout.in_file, state.names, file, self.skip_lines + index + 1)
+        first_row = next((each for each in head.lines[index + 1 :] if not is_blank(each, separator)), b"")
+        state.padded = is_padded(Dialect(separator, len(state.names)), [line, first_row])
         refuse_rows_above(layout, head.lines[:index], state, file)
         return state, self.skip_lines + index + 1
 

@@ -37,6 +37,7 @@ class State:
     names: list[str] = field(default_factory=list)  # of a row's values
     carried: dict[str, str | None] = field(default_factory=dict)
     header: str = ""
+    padded: bool = False  # a space follows each separator
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Scanner:
 
     def _cut_quoted(self, sheet: Sheet, lines: pa.Array, marks: dict[int, Record]) -> Cut:
         state, first = self._state, sheet.first_line
-        header = Header(Dialect(state.separator, len(state.names)), {}, state.header.encode())
+        header = Header(Dialect(state.separator, len(state.names), state.padded), {}, state.header.encode())
         while True:
             data = bytes_of(pc.if_else(_mask(marks, len(lines)), b"\n", lines) if marks else lines)
             block = records.parse(data, header, self._layout.encoding, first, sheet.is_last)

@@ -49,7 +49,7 @@ def dialect_without_header(lines: list[bytes], separators: str, names: Sequence[
     filled = [line for line in lines if not dialect.is_blank(line)]
     if not filled:
         return dialect, 0
-    dialect = replace(dialect, padded=_is_padded(dialect, filled))
+    dialect = replace(dialect, padded=is_padded(dialect, filled))
     has_header = list(map(normalise, _cells(dialect, filled[0])[: len(names)])) == list(map(normalise, names))
     return dialect, lines.index(filled[0]) + 1 if has_header else 0
 
@@ -90,7 +90,7 @@ def _by_width(lines: list[bytes], dialects: list[Dialect]) -> Found | None:
     return None if index is None else (index, Dialect(dialect.separator, len(rows[index])), rows[index])
 
 
-def _is_padded(dialect: Dialect, lines: list[bytes]) -> bool:
+def is_padded(dialect: Dialect, lines: list[bytes]) -> bool:
     """Whether a space follows each separator."""
     mark = re.escape(dialect.separator.encode())
     tight = re.compile(mark + rb"(?! |\r?\Z|" + mark + rb")")
@@ -105,7 +105,7 @@ def _cells(dialect: Dialect, line: bytes) -> list[str]:
 
 def _learn_from_first_row(dialect: Dialect, lines: list[bytes], cells: list[str]) -> Dialect:
     first = next((line for line in lines[1:] if not dialect.is_blank(line)), b"")
-    dialect = replace(dialect, padded=_is_padded(dialect, [lines[0], first]))
+    dialect = replace(dialect, padded=is_padded(dialect, [lines[0], first]))
     # A header may end in separators that the rows lack.
     named = max(number for number, cell in enumerate(cells, 1) if cell.strip())
     width = len(_cells(dialect, first))
