@@ -12,7 +12,9 @@ german_bank_csv = Layout(
     ],
     encoding="latin-1",
     decimal_mark=",",
-    records=[Record("Zeitraum;{} - {}", [Date("from", _DAY), Date("to", _DAY, states="date")])],
+    records=[
+        Record("Zeitraum;{} - {}", [Date("from", _DAY), Date("to", _DAY, states="date")], required=False)
+    ],
     key=["source_file", "source_line"],
 )
 

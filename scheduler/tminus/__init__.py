@@ -51,6 +51,8 @@ lazy from tminus.files.output.writer import FileWriter as FileWriter
 lazy from tminus.files.reader import ByFile as ByFile
 lazy from tminus.files.reader import MultiFileReader as MultiFileReader
 lazy from tminus.operations.launcher import Launcher as Launcher
+lazy from tminus.reconcile.sides import Side as Side
+lazy from tminus.reconcile.step import Reconcile as Reconcile
 lazy from tminus.schedule.calendars import Calendar as Calendar
 lazy from tminus.schedule.dates import T as T
 lazy from tminus.schedule.handlers import handler as handler

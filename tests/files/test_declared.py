@@ -1,5 +1,6 @@
 """Declared layouts: their options, their totals, and that no input loses a line."""
 
+import gzip
 import hashlib
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -54,7 +55,7 @@ def test_values(tmp_path, column, text, value):
 @pytest.mark.parametrize(
     ("column", "text", "cause"),
     [
-        (Money("v", minor=2), "1.5", "never rounded"),
+        (Money("v", minor=2), "1.5", "minor units"),
         (Money("v", signs="CD"), "12", "lacks its C or D"),
         (Money("v", sign=Sign("w", ["+"], ["-"])), "12", "gives the amount no sign"),
         (Date("v", "%Y%m%d"), "20270230", "must be a date"),
@@ -220,3 +221,42 @@ def test_no_line_is_lost_wherever_the_blocks_are_cut(options, tmp_path, monkeypa
         filled = sum(bool(line.replace(mark.encode(), b"").strip(b' \r"')) for line in data.split(b"\n"))
         assert len(texts) + sum(text.count("\n") for text in texts) >= filled
         assert whole.sums["amount"] == sum(Decimal(row["amount"] or 0) for row in whole.records)
+
+
+TRAILED = PLAIN.changed(last_line=[Count(), Sum("amount")])
+WIDE = Layout([Text("id", width=1), Money("amount", width=8, minor=2), Text("memo", width=5)], trimmed=True)
+SIGNED = Layout([Text("side"), Money("x"), Money("amount", value=Of("x"), sign=Sign("side", ["C"], ["D"]))])
+BATCHED = PLAIN.changed(records=[Record("H"), Record("T", [Count()], since="H")])
+NAMED = PLAIN.changed(file_name=Record("{}_B.txt", [Date("day", "%Y%m%d", states="date")]))
+
+
+@pytest.mark.parametrize(
+    ("layout", "text", "cause"),
+    [
+        (TRAILED, "id,amount\nx,5\nx,5\n2,10\n", "the totals count both"),
+        (PLAIN, "id,amount,name\nx,5,ann\nx,5,bob\n", "with other values"),
+        (SIGNED, "side,x\nD,-5\n", "has a sign besides"),
+        (WIDE, "a00012345\nb000123", "ends within a value"),
+        (WIDE, "a00012.00\n", "minor units"),
+        (PLAIN.changed(Text("memo", optional=True)), "id,amount,me", "ends within its header"),
+        (BATCHED, "id,amount\nx,1\nH\ny,1\nT,1\n", "no H record before them"),
+        (NAMED, "id,amount\nx,1\n", "states the date 2026-01-01"),
+    ],
+)
+def test_what_would_load_wrongly_is_refused(tmp_path, layout, text, cause):
+    assert cause in look(layout, write(tmp_path, text, "20260101_B.txt"), date=date(2026, 1, 2)).reason
+
+
+def test_members_of_two_archives_may_share_a_name_and_each_has_its_marker():
+    layout = PLAIN.changed(key=["source_file", "source_line"], marker=[Record("", [Count()])])
+    files = {"a.gz.ok": "1", "b.gz.ok": "2", "a.gz": gzip.compress(b"id,amount\nx,1\n")}
+    files["b.gz"] = gzip.compress(b"id,amount\nx,1\ny,1\n")
+    trial = run_step(step_for(layout, Fetch("bank", "*.gz", marker="{file}.ok")), DAY, files=files)
+    assert trial.query("SELECT DISTINCT source_file FROM pay") == [("a.gz/a",), ("b.gz/b",)]
+
+
+@pytest.mark.parametrize(("manifest", "cause"), [("a,x,1\n", "b: is not listed"), ("", "does not state")])
+def test_a_manifest_must_cover_every_file_and_group(manifest, cause):
+    layout = PLAIN.changed(marker=[Record("", [Text("name", states="file"), Text("id"), Count(per="id")])])
+    files = {"in/a": "id,amount\nx,1\n", "in/b": "id,amount\ny,1\n", "list": manifest}
+    assert cause in run_step(step_for(layout, Fetch("bank", "in/*", marker="list")), DAY, files=files).message

@@ -1,8 +1,10 @@
 """Other files of the presets' formats: long ones, parts, older versions, other column orders, wrong days."""
 
 import csv
+import zipfile
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -155,3 +157,9 @@ def test_unionpays_year_turns_with_the_day(tmp_path):
         PRESETS["unionpay_zm"], write(tmp_path, line, "INN27010188ZM_1", "gbk"), date=date(2027, 1, 1)
     )
     assert str(found.records[0]["交易传输时间"]) == "2026-12-31 23:00:15"
+
+
+def test_an_alipay_bill_that_lacks_a_part_is_refused(tmp_path):
+    with zipfile.ZipFile(*makers.alipay_trade_bill(tmp_path, ROWS, parts=2)) as whole:
+        paths = [whole.extract(name, tmp_path) for name in whole.namelist()[:2]]
+    assert "the sum of 商家实收" in look(PRESETS["alipay_trade_bill"], list(map(Path, paths))).reason

@@ -26,7 +26,7 @@ from tminus.core.accounting import Counts, Json
 from tminus.core.changes import living_form
 from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
 from tminus.core.parameters import BoundParameters
-from tminus.core.status import WITH_REJECTS, Purpose, State, Status
+from tminus.core.status import BREAKS, WITH_BREAKS, WITH_REJECTS, Purpose, State, Status
 from tminus.store import contexts
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.executions import find_instance, last_execution_that_counts
@@ -99,7 +99,9 @@ def _follow_flow(job: JobContext, steps: _Steps) -> None:
         result = walk.flow(job.definition.flow)
         job.status, job.exit_code, error = result.status, result.exit_code, result.error
         if not error:
-            job.exit_code = gravest(job.exit_code, walk.marked)
+            job.exit_code = gravest(
+                job.exit_code, walk.marked, *[WITH_BREAKS] * bool(job.context.get(BREAKS))
+            )
             steps.finish(job)
     except FAILURES as failure:
         error = failure

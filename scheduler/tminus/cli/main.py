@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from tminus.cli import inspecting, running, sampling, scheduling, setup
+from tminus.cli import inspecting, reconciling, running, sampling, scheduling, setup
 from tminus.core.errors import Stopped, TminusError, describe
 from tminus.core.secrets import mask
 
@@ -30,7 +30,7 @@ for command in (
         scheduling.serve,
         scheduling.trigger,
     ),
-    *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects),
+    *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects, reconciling.breaks),
     *(running.stop, running.restart, running.abandon),
     *(scheduling.pause, scheduling.resume, scheduling.kill, setup.schema, setup.cron),
 ):

@@ -25,6 +25,7 @@ from tminus.cli.common import (
     subject,
 )
 from tminus.core.errors import Stopped, TminusError
+from tminus.core.status import WITH_BREAKS
 lazy from tminus.cli import output
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.cli.progress import Display
@@ -104,7 +105,9 @@ def _print_report(name: str, report: Report, display: Display, as_json: bool, dr
     parts = name, report.business_date, label_of(report.member), "(dry run)" * dry_run
     title = " ".join(str(part) for part in parts if part)
     ending = "already " * report.was_complete + report.exit_code
-    output.say(f"{title}: {ending}" + (f": {report.counts}" if report.results else ""))
+    classes = ", ".join(f"{kind} {count:,}" for kind, count in (report.classes or {}).items() if count)
+    figures = [str(report.counts)] * bool(report.results and (report.counts.read or not classes)) + [classes]
+    output.say(": ".join(filter(None, (title, ending, "; ".join(filter(None, figures))))))
     if changes := report.changes:
         output.say(
             "rows that would be " + ", ".join(f"{change} {count:,}" for change, count in changes.items())
@@ -113,6 +116,8 @@ def _print_report(name: str, report: Report, display: Display, as_json: bool, dr
         output.say(f"  {report.message}")
     elif report.counts.rejected and not report.error and not dry_run:
         output.say(f"  see them with: tminus rejects {report.as_json()['execution_id']}")
+    elif report.exit_code == WITH_BREAKS:
+        output.say(f"  see them with: tminus breaks {report.as_json()['execution_id']}")
 
 
 def stop(

@@ -8,12 +8,15 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from tminus.cli.common import AsJson, open_desk
+from tminus.cli.reconciling import print_breaks
 from tminus.cli.running import carry_out
 from tminus.core.errors import UsageError
 lazy from tminus.cli.output import print_json
 lazy from tminus.demo import tour
 lazy from tminus.demo.files import write_day
 lazy from tminus.demo.tour import demo_workspace
+lazy from tminus.operations import breaks
+lazy from tminus.operations.desk import Subject
 lazy from tminus.operations.orders import Order
 lazy from tminus.schedule.cron import Cron
 lazy from tminus.store.schema import script
@@ -23,7 +26,7 @@ def demo(
     rows: Annotated[int, Option(min=1, max=100_000_000, help="How many rows to make up.")] = 100_000,
     as_json: AsJson = False,
 ) -> None:
-    """Make up a day of files, serve them over SFTP and load them into SQLite."""
+    """Make up a day of files, load them over SFTP into SQLite, and reconcile them."""
     with demo_workspace() as (settings, bank), open_desk(stoppable=True, settings=settings) as desk:
         day = desk.date("settlement", "T-1")
         expected = write_day(bank, day, rows, duplicates=0.001)
@@ -32,6 +35,11 @@ def demo(
                 f"The bank has {expected.read:,} rows for {day}, {expected.duplicates:,} of them sent twice."
             )
         status = carry_out(desk, Order("settlement", str(day)), as_json)
+        if not status:
+            tour.make_up_a_ledger(desk.repository, day)
+            status = carry_out(desk, Order("reconcile", str(day)), as_json)
+        if not status and not as_json:
+            print_breaks(breaks.listed(desk, breaks.days_of(desk, Subject("reconcile", str(day))), False))
     if not as_json and not status:
         print("The demo's files are removed. For a workspace of your own: tminus init DIR")
     raise Exit(status)

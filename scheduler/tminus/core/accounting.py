@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
-from tminus.core.masking import HIDDEN_LINE, mask_values, without_quoted
+from tminus.core.masking import HIDDEN_LINE, mask_values, without_cards, without_quoted
 
 Json = dict[str, Any]
 
@@ -50,9 +51,11 @@ class Reject:
         """Unless its line `is_sound`, nobody can say where those columns' values stand in it."""
         if not sensitive:
             return self
-        reason = without_quoted(self.reason) if self.column in sensitive else self.reason
+        reason = without_quoted(self.reason) if self.column in sensitive else without_cards(self.reason)
         return replace(
-            self, reason=mask_values(reason), masked=mask_values(self.raw) if is_sound else HIDDEN_LINE
+            self,
+            reason=mask_values(reason),
+            masked=without_cards(mask_values(self.raw)) if is_sound else HIDDEN_LINE,
         )
 
     def as_shown(self) -> Json:
@@ -73,3 +76,9 @@ class LoadedFile:
     sha256: str
     exclusive: bool  # no other instance of the job may load this content
     layout: Json  # what the reader needs to read one of its lines again
+
+
+def figure_text(figure: Decimal | int) -> str:
+    """With two decimal places, or as many more as it needs."""
+    whole, mark, places = f"{Decimal(figure):f}".partition(".")
+    return whole + mark + places.rstrip("0").ljust(2, "0") * bool(mark)

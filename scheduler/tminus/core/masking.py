@@ -30,7 +30,8 @@ class Sensitive:
         found: dict[int, set[str]] = {}
         for value in filter(None, self._values()):
             if len((value := value.strip()).encode()) >= _SHORTEST_BYTES:
-                found.setdefault(len(value), set()).add(value)
+                for spelling in (value, value.replace('"', '""'), repr(value)[1:-1]):
+                    found.setdefault(len(spelling), set()).add(spelling)
         return found
 
     def found_in(self, text: str) -> set[str]:
@@ -53,6 +54,11 @@ def mask_values(text: str) -> str:
 
 def masked(value: str) -> str:
     return "*" * (len(value) - 4) + value[-4:] if len(value) >= _LONG else "*" * len(value)
+
+
+def without_cards(text: str) -> str:
+    """One may have slipped into another column."""
+    return re.sub(r"(?<!\d)\d{13,19}(?!\d)", lambda found: masked(found[0]), text)
 
 
 def without_quoted(reason: str) -> str:

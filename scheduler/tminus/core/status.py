@@ -3,6 +3,8 @@
 from enum import StrEnum
 
 WITH_REJECTS = "COMPLETED WITH REJECTS"
+WITH_BREAKS = "COMPLETED WITH BREAKS"
+BREAKS = "tminus.breaks"  # in a job's context, once a step has reconciled: whether it left any
 
 
 class Status(StrEnum):

@@ -6,18 +6,42 @@ from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sqlalchemy import Connection
+
+from tminus.batch.code.statements import Statement
 from tminus.core.settings import Settings
 from tminus.demo.files import write_day
+from tminus.store.repository import Repository
 from tminus.workspace.template import copy_template
 
 SAMPLE_DATE = date(2026, 1, 2)  # long past, so that no schedule takes the sample for a real day
 _SAMPLE_ROWS = 1000
+_NTH = "rowid = (SELECT max(rowid) / 2 + {} FROM ledger)"
+_LEDGER = (
+    "CREATE TABLE ledger AS "
+    "SELECT order_no, txn_time AS paid_at, currency, amount, fee, status FROM settlement",
+    f"UPDATE ledger SET amount = '100.00' WHERE {_NTH.format(1)}",
+    f"UPDATE ledger SET fee = '0.01' WHERE {_NTH.format(2)}",
+    f"UPDATE ledger SET status = 'PENDING' WHERE {_NTH.format(3)}",
+    f"DELETE FROM ledger WHERE {_NTH.format(4)}",
+    "INSERT INTO ledger VALUES ('O0000000000000001', :noon, 'CNY', '25.00', '0.15', 'SUCCESS')",
+)
 
 
 def init(folder: Path) -> None:
     copy_template(folder)
     if not (folder / "inbox" / f"{SAMPLE_DATE:%Y%m%d}").exists():
         write_day(folder / "inbox", SAMPLE_DATE, _SAMPLE_ROWS, files=2)
+
+
+def make_up_a_ledger(repository: Repository, day: date) -> None:
+    """Our own books: the bank's rows, but for a few mistakes in the middle of the day."""
+
+    def write(connection: Connection) -> None:
+        for sql in _LEDGER:
+            Statement(sql).run(connection, {"noon": f"{day} 12:00:00"})
+
+    repository.db.write(write)
 
 
 @contextmanager

@@ -88,7 +88,7 @@ class MultiFileReader(Reader):
         else:
             day = file.layout["day"] and date.fromisoformat(file.layout["day"])
             layout = Reading.of(self.layout, day, file.layout["state"])
-            header = layout.for_mending(file.name.rpartition("/")[2], shape)
+            header = layout.for_mending(file.name, shape)
         try:
             block = layout.reparse(text, header, shape, line)
             fault = "must be exactly one row; to drop it, use --dismiss" * (

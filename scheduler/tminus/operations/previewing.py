@@ -18,7 +18,7 @@ from tminus.batch.chunks import Chunk
 from tminus.batch.steps import chunk_step_in
 from tminus.batch.values.fields import ANYTHING, Kind, Shape
 from tminus.batch.values.items import to_batch
-from tminus.core.accounting import Json
+from tminus.core.accounting import Json, figure_text
 from tminus.core.errors import BadFile, NotYet, UsageError, suggest
 from tminus.core.masking import masked
 from tminus.core.parameters import ACCOUNT, BUSINESS_DATE
@@ -26,11 +26,11 @@ from tminus.core.secrets import mask
 from tminus.core.settings import Settings
 from tminus.files.contents import Contents
 from tminus.files.declared.layout import Layout
-from tminus.files.declared.ledger import shown
 from tminus.files.declared.open_files import DeclaredFiles
 from tminus.files.fetch import Files, as_files
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.delimited import Delimited
+from tminus.files.named import opened
 from tminus.files.open_files import OpenFiles
 from tminus.files.pattern import fill, names_in
 from tminus.files.reader import MultiFileReader
@@ -67,7 +67,7 @@ class Preview:
 
     def as_json(self) -> Json:
         sums, amounts = (
-            {name: shown(each) for name, each in part.items()} for part in (self.sums, self.by_currency)
+            {name: figure_text(each) for name, each in part.items()} for part in (self.sums, self.by_currency)
         )
         others = {name: value for name, value in vars(self).items() if name != "by_currency"}
         return others | {"sums": sums, "amount_by_currency": amounts}
@@ -120,7 +120,7 @@ def preview(
                 "this layout reads totals from a marker; name the job that uses it as the layout"
             )
         source = name if (name := getattr(files, "source", None)) in settings.sources else None
-        with samples.opened(paths, settings, source, files.members if files else "*", markers) as contents:
+        with opened(paths, settings, source, files.members if files else "*", markers) as contents:
             _read(result, contents, recipe, parameters, most_records)
     except (BadFile, NotYet) as error:
         outcome = "wait" if isinstance(error, NotYet) else "reject"
@@ -233,7 +233,7 @@ def _sum(values: pa.Array) -> Decimal:
 def _shown(value: Any, is_sensitive: bool) -> Any:
     if is_sensitive and value is not None:
         return masked(str(value))
-    return shown(value) if isinstance(value, Decimal) else value
+    return figure_text(value) if isinstance(value, Decimal) else value
 
 
 def parameters_for(day: date | None, given: Mapping[str, str]) -> Json:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,6 +9,7 @@ from typing import Any, TextIO
 from tminus.core.accounting import Json
 from tminus.core.errors import BadFile, Refused, UsageError
 from tminus.core.masking import HIDDEN_LINE
+from tminus.core.spreadsheets import guarded, unguarded
 from tminus.operations.control import context_of
 from tminus.operations.desk import Desk, checked_reason, name_of
 from tminus.store import history, rejects
@@ -17,8 +17,6 @@ lazy from tminus.batch.retrigger import mend
 lazy from tminus.batch.retrigger.mend import Mended, Place
 
 _COLUMNS = ("id", "file", "line", "column", "reason", "raw")
-# A spreadsheet would run these as a formula. The apostrophe is doubled too, so that taking it off is exact.
-_NEEDS_GUARD = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
 _LONGEST_CELL = 8 << 20
 
 
@@ -41,7 +39,7 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
     writer.writerow(_COLUMNS)
     for reject in listed(desk, execution, unmasked=True):
         cells = ["" if reject[name] is None else str(reject[name]) for name in _COLUMNS]
-        writer.writerow(f"'{cell}" if _NEEDS_GUARD.match(cell) else cell for cell in cells)
+        writer.writerow(map(guarded, cells))
         count += 1
     return count
 
@@ -104,7 +102,7 @@ def _read_rows(file: str, reader: Any, header: list[str]) -> dict[Place, str]:
                 raise ValueError(
                     f"has {len(row)} cells, but the header has {len(header)}; keep the raw text in quotes"
                 )
-            cells = {name: _unguarded(cell) for name, cell in zip(header, row, strict=True)}
+            cells = {name: unguarded(cell) for name, cell in zip(header, row, strict=True)}
             if not (cells["id"].strip().isdecimal() and cells["line"].strip().isdecimal()):
                 raise ValueError("needs the id and the line that the export gave it")
             if (place := (int(cells["id"]), cells["file"], int(cells["line"]))) in texts:
@@ -115,7 +113,3 @@ def _read_rows(file: str, reader: Any, header: list[str]) -> dict[Place, str]:
     if not texts:
         raise BadFile(file, "holds no rejects")
     return texts
-
-
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell

@@ -1,21 +1,14 @@
-"""Files that a person names on the command line, and what their columns look like."""
+"""What the columns of a sample file look like."""
 
-import hashlib
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tminus.batch.values.convert import AN_ID
 from tminus.batch.values.fields import ANYTHING, Field, Kind
-from tminus.core.errors import BadFile, UsageError
-from tminus.core.settings import Settings
 from tminus.files.contents import Contents
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.open_files import OpenFiles
-from tminus.files.packing.unpack import Unpacker
-from tminus.store.fetches import Fetched
 
 _SAMPLE_ROWS = 2000
 _DAY = r"(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4})"
@@ -26,48 +19,6 @@ _NUMBER, _OFFSET = (
 )
 _WITH_A_UNIT = re.compile(rf"\D{{0,4}}{_NUMBER.pattern}[^\d%]{{0,4}}")
 _MONEY = re.compile(r"(?i)amount|fee|total|net\b|gross|price|balance|betrag|saldo|金额|费")
-
-
-class _Named:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.listing = []
-        for path in sorted(paths, key=lambda path: path.name):
-            if not path.is_file():
-                raise UsageError(f"there is no file {path}")
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            self.listing.append(Fetched(path.name, path.stat().st_size, None, digest, str(path)))
-
-    def whole(self, index: int) -> Fetched:
-        return self.listing[index]
-
-    def blame(self, name: str) -> None:
-        """Nothing is recorded."""
-
-
-@contextmanager
-def opened(
-    paths: Sequence[Path],
-    settings: Settings,
-    source: str | None = None,
-    members: str = "*",
-    markers: Sequence[Path] | None = None,
-) -> Iterator[Contents]:
-    """The `source` has the passwords and keys."""
-    with ExitStack() as stack:
-
-        def folder() -> Path:
-            return Path(stack.enter_context(TemporaryDirectory(prefix="tminus-")))
-
-        unpacker = Unpacker(
-            settings, settings.source(source) if source else None, members, folder, lambda: None
-        )
-        contents = Contents(
-            _Named(paths), unpacker, None if markers is None else lambda: markers, lambda: None
-        )
-        for file in (file for file in contents.listing if not file.size):
-            raise BadFile(file.name, "has zero bytes; a day without rows has a header or an empty line")
-        yield contents
 
 
 def sample_of(contents: Contents, layout: BaseLayout) -> dict[str, list[str | None]]:

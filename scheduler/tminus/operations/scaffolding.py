@@ -15,6 +15,7 @@ from tminus.files.declared.columns import snake_case
 from tminus.files.declared.names import numbered
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.header import SEPARATORS, find_header
+from tminus.files.named import opened
 from tminus.operations import samples
 from tminus.operations.previewing import Recipe, preview
 from tminus.presets import PRESETS
@@ -76,6 +77,8 @@ def scaffold(name: str, sample: Path, encoding: str, settings: Settings) -> Writ
     else:
         imports, layout = _declaration(sample, encoding, settings)
     pattern, day = _pattern(sample.name)
+    if preset and PRESETS[preset].has_parts:
+        pattern = re.sub(r"\.\d\d\.", ".*.", pattern, count=1)
     texts = {
         job: _JOB.format(name=name, imports=imports, layout=layout, pattern=_quoted(pattern)),
         handler: _HANDLER.format(name=name, zone=(preset and PRESETS[preset].zone) or "UTC"),
@@ -97,7 +100,7 @@ def _fits(sample: Path, preset: str, settings: Settings) -> bool:
 
 
 def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, str]:
-    with samples.opened([sample], settings) as contents:
+    with opened([sample], settings) as contents:
         path, plain = Path(contents.whole(0).path or ""), Delimited(encoding=encoding)
         index, dialect, names = find_header(
             sample.name, plain.head(path).lines, SEPARATORS, ANYTHING, _BY_HAND

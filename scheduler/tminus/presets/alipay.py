@@ -46,8 +46,8 @@ alipay_trade_bill = Layout(
     ],
     summary=Summary(
         "*汇总*",
-        [Record("合计", [Sum(_RECEIVED, name=_RECEIVED)], under="门店编号", required=False)],
-        only_for_parts=True,
+        [Record("合计", [Sum(_RECEIVED, name=_RECEIVED)], under="门店编号")],
+        optional=True,
     ),
     key=["支付宝交易号", "退款批次号/请求号"],
     zone="Asia/Shanghai",

@@ -46,12 +46,15 @@ paypal_stl = Layout(
     records=[
         Record("RH"),
         Record("FH", [Integer("part", states="part")]),
-        Record("SH", [Date("start", _TIME, states="date"), Skip(), Text("account", states="account")]),
+        Record(
+            "SH",
+            [Date("start", _TIME, states="date"), Skip(), Text("Account ID", states="account", carry=True)],
+        ),
         Record("SF", _BY_CURRENCY, since="SH"),
         Record("SC", [Count()], since="SH"),
         Record("RF", _BY_CURRENCY, since="RH"),
         Record("RC", [Count()], since="RH"),
         Record("FF", [Count()]),
     ],
-    key=["Transaction ID", "Transaction Event Code"],
+    key=["Account ID", "Transaction ID", "Transaction Event Code"],
 )

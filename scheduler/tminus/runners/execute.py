@@ -16,7 +16,7 @@ from tminus.core.accounting import Counts, Json
 from tminus.core.errors import AlreadyComplete, NotYet, Refused, Stopped, TminusError, UsageError, describe
 from tminus.core.logs import log, recording
 from tminus.core.secrets import mask
-from tminus.core.status import State
+from tminus.core.status import BREAKS, State
 from tminus.schedule.endings import Result, conclude
 from tminus.schedule.handlers import Handler
 from tminus.schedule.policy import Schedule, parameters_of
@@ -25,6 +25,7 @@ from tminus.store import runs
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
 from tminus.store.tables import run as run_table
+lazy from tminus.reconcile import findings
 
 _STATES = ((Stopped, State.STOPPED), (NotYet, State.WAITING), (Refused, State.REFUSED))
 _GRAVITY = (0, 3, 4, 1, 2)  # of exit statuses, rising
@@ -39,6 +40,7 @@ class Report:
     results: list[JobResult] = field(default_factory=list)
     member: str = ""
     is_aside: bool = False  # it does not stand for its date
+    classes: dict[str, int] | None = None  # if it has reconciled
 
     @property
     def state(self) -> State:
@@ -97,6 +99,7 @@ class Report:
             "exit_status": self.exit_status,
             "message": self.message,
             **(self.changes or {}),
+            **({"classes": self.classes} if self.classes else {}),
         }
 
 
@@ -147,7 +150,9 @@ def execute(
         verdict = _verdict(raised, run.results)
         if isinstance(verdict, AlreadyComplete) and request.requested_by == runs.SCHEDULER:
             verdict = _dateless(run.results) or verdict
-        report = Report(request.business_date, verdict, run.results, request.member, is_aside)
+        report = Report(
+            request.business_date, verdict, run.results, request.member, is_aside, _classes(repository, run)
+        )
         if not (is_poll and report.state == State.WAITING):
             log_ending(report)
     return report
@@ -187,6 +192,15 @@ def record_ending(repository: Repository, run_id: int, result: Result, schedule:
     except (TminusError, Stopped) as error:
         log.warning("could not record the run's ending", reason=error)
         return False
+
+
+def _classes(repository: Repository, run: Run) -> dict[str, int] | None:
+    done = [
+        each.execution_id
+        for each in run.results
+        if each.is_complete and each.execution_id and BREAKS in each.context
+    ]
+    return repository.db.read(lambda connection: findings.classes_of(connection, done)) if done else None
 
 
 def _dateless(results: list[JobResult]) -> UsageError | None:

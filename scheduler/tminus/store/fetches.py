@@ -98,3 +98,19 @@ class FetchRecord:
         )
         if self._execution_id:
             self._repository.db.write(lambda connection: connection.execute(row.values(**values)))
+
+
+def kept_files(repository: Repository, instance_id: int) -> list[Any]:
+    """Those that an instance's rows came from: the last that an execution which counts has fetched."""
+    spring = repository.spring.execution.c
+    counts = (execution.c.purpose != Purpose.RELOAD) | (spring.status == Status.COMPLETED)
+    query = select(fetched_file).where(
+        fetched_file.c.job_execution_id == execution.c.job_execution_id,
+        spring.job_execution_id == execution.c.job_execution_id,
+        execution.c.job_instance_id == instance_id,
+        fetched_file.c.path.is_not(None),
+        counts,
+    )
+    rows = repository.db.read(lambda c: c.execute(query.order_by(fetched_file.c.id)).all())
+    last = {(row.source, row.pattern): row.job_execution_id for row in rows}
+    return [row for row in rows if last[row.source, row.pattern] == row.job_execution_id]

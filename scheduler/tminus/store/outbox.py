@@ -22,6 +22,7 @@ class Kind(StrEnum):
     BROKEN = "broken"
     # The rest is news, and nothing recovers from it.
     REJECTS = "rejects"
+    BREAKS = "breaks"
     STALE = "stale"
     RECOVERED = "recovered"
     NOTICE = "notice"

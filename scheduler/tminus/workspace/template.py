@@ -20,4 +20,4 @@ def copy_template(folder: Path) -> None:
         else:
             shutil.copyfile(shipped / part, folder / part)
     if not (ignored := folder / ".gitignore").exists():
-        ignored.write_text(".tminus/\ninbox/\n__pycache__/\n")
+        ignored.write_text(".tminus/\ninbox/\nreports/\n__pycache__/\n")

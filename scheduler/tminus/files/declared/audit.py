@@ -8,17 +8,21 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tminus.core.accounting import Json
+from tminus.batch.values import hashes
+from tminus.batch.values.texts import as_texts
+from tminus.core.accounting import Json, figure_text
 from tminus.core.errors import BadFile, NotYet
+from tminus.core.logs import log
 from tminus.core.masking import masked
-from tminus.files.declared import keys, sidecars
+from tminus.files.declared import sidecars
+from tminus.files.declared.cells import Cells
 from tminus.files.declared.columns import LINE
 from tminus.files.declared.facts import Facts
 from tminus.files.declared.layout import Layout
-from tminus.files.declared.ledger import Ledger, Unfinished, shown
+from tminus.files.declared.ledger import Ledger, Unfinished
 from tminus.files.declared.reading import NoHeader, Reading
 from tminus.files.declared.scanner import Sheet
-from tminus.files.declared.sidecars import Delivery
+from tminus.files.declared.sidecars import Delivery, Sidecars
 from tminus.files.declared.tallies import measures_of, tally
 
 
@@ -31,23 +35,24 @@ class Audit:
         self._key = () if LINE in layout.key else layout.key
         self._hashes: list[pa.Array] = []
 
-    def run(self, delivery: Delivery) -> dict[Path, Json]:
+    def run(self, delivery: Delivery) -> dict[str, Json]:
         """Returns the state that each file begins with."""
-        layout, reading, states = self._layout, Reading.of(self._layout, self._facts.day), {}
+        self._names = {path: name for name, path in delivery.files.items()}
+        reading, states = Reading.of(self._layout, self._facts.day, names=self._names), {}
         with localcontext(Context(prec=60)):
-            for path in delivery.files:
-                states[path] = reading.state
+            for name, path in delivery.files.items():
+                states[name] = reading.state
                 self._read(reading, path)
             if delivery.files:
-                self._end_batches(delivery.files[-1].name, delivery.is_whole)
-            self._check_sidecars(reading, delivery)
-            sidecars.check_parameters(layout, self._parameters, self._ledger)
-        if len(suspects := keys.repeated(self._hashes)):
-            self._refuse_conflicts(delivery.files, suspects)
+                self._end_batches(next(reversed(list(delivery.files))), delivery.is_whole)
+            Sidecars(reading, self._ledger, self._facts, delivery).check()
+            sidecars.check_parameters(self._layout, self._parameters, self._ledger)
+        if len(suspects := hashes.repeated(self._hashes)):
+            self._refuse_conflicts(suspects)
         return states
 
     def _read(self, reading: Reading, path: Path) -> None:
-        layout, file, facts, ledger = self._layout, path.name, self._facts, self._ledger
+        layout, file, facts, ledger = self._layout, self._names[path], self._facts, self._ledger
         needed = [name for total in self._measures for name in total.inputs]
         only = layout.with_inputs([*needed, *self._key, *(column.name for column in facts.columns), ""])
         try:
@@ -58,18 +63,25 @@ class Audit:
             raise
         if named := reading.name_event(file):
             facts.see_event(named, file)
+        elif layout.file_name:
+            log.warning("this name is not as the layout's file_name says, so it is not checked", file=file)
         ledger.begin_file(file)
         in_file: Sequence[str] = ()
+        has_rows = False
         for sheet in reading.sheets(path, head, only):
             self._check()
             for event in sheet.events:
                 facts.see_event(event, file)
             tallies, in_file = tally(layout, self._measures, sheet), sheet.columns_in_file
             if self._key and sheet.lines:
-                self._hashes.append(keys.hashes_of(keys.keys_of(sheet.cells)))
+                self._hashes.append(hashes.hashes_of(_keys_of(sheet.cells)))
             self._refuse_faults(sheet, file)
             facts.see_rows(sheet, file)
             ledger.add(tallies, sheet.events)
+            has_rows |= bool(sheet.lines)
+        is_narrow = {column.name for column in layout.in_file} - {"", *in_file}
+        if layout.has_header and is_narrow and not has_rows and len(head.lines) == reading.memory.top.above:
+            raise BadFile(file, "ends within its header, so it is cut short; have it sent again")
         ledger.end_file()
         facts.end_file(file)
         self._check_balances(file, in_file)
@@ -89,15 +101,15 @@ class Audit:
         last = max(
             [*sheet.lines[-1:], *sheet.faults, *(event.line for event in sheet.events[-1:])], default=0
         )
-        if self._measures and (bad := problems | sheet.faults) and min(bad) != last:
-            cure = "the totals cannot be checked, so nothing is loaded"
-            raise BadFile(file, f"{bad[min(bad)]}. As it stands {cure}", min(bad))
-        if sheet.is_last and last in sheet.faults:
+        bad = problems | sheet.faults if self._measures else {}
+        if sheet.is_last and last in sheet.faults and min(bad, default=last) == last:
             raise BadFile(
                 file, f"is cut short, as its last line {sheet.faults[last]}; have it sent again", last
             )
-        if self._measures and (bad := problems | sheet.faults):
-            raise BadFile(file, f"{bad[last]}. As it stands the totals cannot be checked", last)
+        if bad:
+            raise BadFile(
+                file, f"{bad[min(bad)]}. So the totals cannot be checked, and nothing is loaded", min(bad)
+            )
 
     def _end_batches(self, file: str, is_whole: bool) -> None:
         try:
@@ -119,48 +131,44 @@ class Audit:
                 ):
                     what = f"{total}{f' in {group}' if group else ''}"
                     raise BadFile(
-                        file, f"{what} must be 0, but {shown(figure)} was found, so it is cut or wrong"
+                        file, f"{what} must be 0, but {figure_text(figure)} was found, so it is cut or wrong"
                     )
 
-    def _check_sidecars(self, reading: Reading, delivery: Delivery) -> None:
-        layout, given = self._layout, (self._ledger, self._facts, delivery)
-        for path in delivery.markers if layout.marker else ():
-            sidecars.check_sidecar(reading, path, layout.marker, *given)
-        if layout.summary and (len(delivery.files) != 1 or not layout.summary.only_for_parts):
-            if not delivery.summaries and not layout.summary.only_for_parts:
-                raise NotYet(f"no summary matches {layout.summary.pattern} yet")
-            for path in delivery.summaries:
-                sidecars.check_summary(reading, path, *given)
-
-    def _refuse_conflicts(self, files: Sequence[Path], suspects: pa.Array) -> None:
-        """A row that comes twice is a duplicate. With other values, neither can be trusted."""
+    def _refuse_conflicts(self, suspects: pa.Array) -> None:
+        """An equal row is a duplicate, unless its file's totals count both: the table would fall short."""
         first: dict[str, tuple[str, int, int]] = {}
-        for file, line, key, values in self._rows_of(files, suspects):
+        has_totals = len(self._layout.totals) > len(self._layout.balances) + len(self._layout.from_parameters)
+        for file, line, key, values in self._rows_of(suspects):
             other, its_line, its_values = first.setdefault(key, (file, line, values))
-            if its_values != values:
+            if its_values != values or (has_totals and other == file and its_line != line):
                 is_hidden = any(self._layout.named[name].sensitive for name in self._key)
                 text = key.replace("\0", ", ").strip(", ")
                 where = f"line {its_line}" + f" of {other}" * (other != file)
+                how = "with other values" if its_values != values else "and the totals count both"
                 raise BadFile(
                     file,
-                    f"the key {masked(text) if is_hidden else text} stands in {where} too, with other "
-                    "values; nothing is loaded. Have it corrected, or if both are real, "
-                    f"add {LINE!r} to the layout's key",
+                    f"the key {masked(text) if is_hidden else text} stands in {where} too, {how}; nothing is "
+                    f"loaded. Have it corrected, or if both are real, add {LINE!r} to the layout's key",
                     line,
                 )
 
-    def _rows_of(self, files: Sequence[Path], suspects: pa.Array) -> Iterator[tuple[str, int, str, int]]:
-        reading = Reading.of(self._layout, self._facts.day)
-        for path in files:
+    def _rows_of(self, suspects: pa.Array) -> Iterator[tuple[str, int, str, int]]:
+        reading = Reading.of(self._layout, self._facts.day, names=self._names)
+        for path, file in self._names.items():
             for sheet in reading.sheets(path, reading.open(path), None):
                 self._check()
                 if not sheet.lines:
                     continue
-                found = keys.keys_of(sheet.cells)
-                if len(rows := pc.indices_nonzero(pc.is_in(keys.hashes_of(found), suspects))):
-                    columns = [sheet.cells[name].take(rows).to_pylist() for name in self._layout.named]
-                    for row, key, *values in zip(
-                        rows.to_pylist(), found.take(rows).to_pylist(), *columns, strict=True
-                    ):
+                found = _keys_of(sheet.cells)
+                if len(rows := pc.indices_nonzero(pc.is_in(hashes.hashes_of(found), suspects))):
+                    names = sorted({*self._layout.named, *sheet.columns_in_file})
+                    columns = [sheet.cells[name].take(rows).to_pylist() for name in names]
+                    keys = found.take(rows).to_pylist()
+                    for row, key, *values in zip(rows.to_pylist(), keys, *columns, strict=True):
                         if row not in sheet.cells.problems:
-                            yield path.name, sheet.lines[row], key, hash(repr(values))
+                            yield file, sheet.lines[row], key, hash(repr(values))
+
+
+def _keys_of(cells: Cells) -> pa.Array:
+    parts = [as_texts(cells[name]).fill_null("") for name in cells.layout.key]
+    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "\0")

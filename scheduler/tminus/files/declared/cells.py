@@ -13,7 +13,7 @@ from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import as_texts, may_hold
 from tminus.core.errors import UsageError
-from tminus.core.masking import without_quoted
+from tminus.core.masking import without_cards, without_quoted
 from tminus.files.declared import moments
 from tminus.files.declared.columns import Column, Date, Integer, Money, Text, Time
 from tminus.files.declared.formulas import Formula, Sign, money_type
@@ -100,6 +100,11 @@ class Cells:
                     pc.is_in(first, pa.array(list(column.signs))),
                 )
                 texts = pc.if_else(is_signed, pc.utf8_slice_codeunits(texts, 1), texts)
+            if column.minor and may_hold(texts, b".,"):
+                has_mark = pc.match_substring_regex(texts, "[.,]")
+                self._note(
+                    column, blame(texts, has_mark, "has a decimal mark, but the layout says minor units")
+                )
             places = 0 if column.minor else scale
             written = Field(column.name, Kind.DECIMAL, precision=_WHOLE_DIGITS + places, scale=places)
             values = self._convert(
@@ -110,9 +115,13 @@ class Cells:
                 reason = f"lacks its {column.signs[0]} or {column.signs[1]}"
                 self._note(column, blame(texts, pc.and_not(_is_nonzero(values), is_signed), reason))
                 values = pc.if_else(is_minus, pc.negate(values), values)
-        return self._signed(values, column.sign) if column.sign else values
+        return self._signed(column, values, column.sign) if column.sign else values
 
-    def _signed(self, values: pa.Array, sign: Sign) -> pa.Array:
+    def _signed(self, column: Column, values: pa.Array, sign: Sign) -> pa.Array:
+        if (is_negative := pc.less(values, pa.scalar(Decimal(0), values.type))).true_count:
+            self._note(
+                column, blame(as_texts(values), is_negative, f"has a sign besides that of {sign.column}")
+            )
         marks = self[sign.column]
         is_plus, is_minus = (
             pc.is_in(marks, pa.array(list(side), pa.string())) for side in (sign.plus, sign.minus)
@@ -149,10 +158,14 @@ class Cells:
         self._note(column, problems)
         return values
 
+    def _without_cards(self, reason: str) -> str:
+        return without_cards(reason) if any(each.sensitive for each in self.columns.values()) else reason
+
     def _note(self, column: Column, problems: dict[int, str]) -> None:
         for row, reason in problems.items():
             self.problems.setdefault(
-                row, (column.name, without_quoted(reason) if column.sensitive else reason)
+                row,
+                (column.name, without_quoted(reason) if column.sensitive else self._without_cards(reason)),
             )
 
 

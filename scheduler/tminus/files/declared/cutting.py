@@ -131,6 +131,7 @@ class Widths:
     gap: int
     trimmed: bool
     codec: str
+    whole: Sequence[int] = ()  # the places of values that no trimming could shorten
 
     @property
     def starts(self) -> list[int]:
@@ -153,6 +154,9 @@ class Widths:
     def _fault(self, line: bytes, length: int) -> str:
         if line[length:].strip() or (len(line) < length - self.gap and not self.trimmed):
             return f"is {len(line)} bytes long, but a row has {length}"
+        for place in self.whole if len(line) < length - self.gap else ():
+            if 0 < len(line) - self.starts[place] < self.widths[place]:
+                return f"ends within a value, after {len(line)} of a row's {length} bytes"
         return "holds a NUL byte" * (b"\0" in line)
 
     def _column(self, lines: pa.Array, start: int, place: int, problems: Problems) -> pa.Array:

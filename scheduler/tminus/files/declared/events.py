@@ -84,7 +84,10 @@ class EventReader:
         first = self.layout.named[each.formula.names[0]]
         minor = getattr(first, "minor", 0) if each.minor is None else each.minor
         scale = self.layout.scale_of(each.formula.names)
-        return Money(name, scale=scale if minor else max(scale, 2), minor=minor, filled=not each.optional)
+        signs = getattr(first, "signs", "") if each.signs is None else each.signs
+        return Money(
+            name, scale=scale if minor else max(scale, 2), minor=minor, signs=signs, filled=not each.optional
+        )
 
     def _texts(self, record: Record, events: list[Event]) -> list[pa.Array]:
         if self.codec and not record.is_sentence:
@@ -110,6 +113,9 @@ class EventReader:
             if len(values) < len(above):
                 raise self._fault(event, f"it has {len(values)} values for {len(above)} names")
             places = names.places_of(record.fields, above, self.file, event.line - 1)
+            sums = [place for each, place in zip(record.fields, places, strict=True) if isinstance(each, Sum)]
+            if sums and all(place is None for place in sums):
+                raise self._fault(event, "it names none of the sums that the layout knows; give one an alias")
             return ["" if place is None else values[place] for place in places]
         values = values[bool(record.tag) :]
         # A first or last line is known only by its place, so a row must not pass for it.

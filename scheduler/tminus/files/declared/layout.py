@@ -11,9 +11,9 @@ from sqlalchemy import MetaData, Table
 from tminus.batch.values.spellings import DateOrder
 from tminus.core.errors import UsageError, suggest
 from tminus.core.names import repeated
-from tminus.files.declared.columns import FILE, LINE, Column, Integer, Money, Text
+from tminus.files.declared.columns import FILE, LINE, Column, Integer, Money, Text, Time
 from tminus.files.declared.formulas import Formula
-from tminus.files.declared.records import Count, Record, Sum, Summary, Total
+from tminus.files.declared.records import Checksum, Count, Record, Sum, Summary, Total
 from tminus.files.layouts.delimited import Delimited
 lazy from tminus.files.declared import tables
 
@@ -91,7 +91,12 @@ class Layout:
         """All that a row has."""
         carried = [column for record in self.all_records for column in record.columns if column.carry]
         position = [column for name, column in _POSITION.items() if name in self.key]
-        return {column.name: column for column in (*self.columns, *carried, *position) if column.name}
+        named = {column.name: column for column in (*self.columns, *carried, *position) if column.name}
+        for name, column in named.items():  # a copy of a sensitive value is one too
+            copied = column.value.names if isinstance(column.value, Formula) else []
+            if any(each in named and named[each].sensitive for each in copied):
+                named[name] = replace(column, sensitive=True)
+        return named
 
     @cached_property
     def first_record(self) -> Record | None:
@@ -166,6 +171,12 @@ class Layout:
             raise UsageError("quotes need a separator of one character, with no prefix and no absorbs")
         if any(not (record.tag or record.under) for record in self.records):
             raise UsageError("a record needs the text that it starts with; or use first_line or last_line")
+        if not set(self.checks) <= {"date", "account"}:
+            raise UsageError(f'a layout\'s checks are "date" and "account", found {self.checks!r}')
+        if any(isinstance(total, Checksum) for record in self.all_records for total in record.totals):
+            raise UsageError("a Checksum is of a whole file, so it can stand only in a marker or a summary")
+        if not self.zone and any(isinstance(c, Time) and c.has_zone and c.states for c in self.columns):
+            raise UsageError("a time with a zone states the date, so say with zone= where the day ends")
         try:
             time.fromisoformat(self.day_ends)
         except TypeError, ValueError:

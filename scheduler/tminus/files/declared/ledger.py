@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from tminus.core.accounting import figure_text
 from tminus.core.errors import BadFile
 from tminus.files.declared.events import Event
 from tminus.files.declared.layout import Layout
@@ -60,6 +61,9 @@ class Ledger:
         for segment in range(len(events) + 1):
             for key, amount in tallies.get(segment, ()):
                 self.found[key] += amount
+                if amount and (unopened := self._closers.keys() - self._spans.keys()):
+                    problem = f"has rows with no {min(unopened)} record before them; {_CURE}"
+                    raise BadFile(self._spans[""].file, problem)
             if segment < len(events):
                 self._note(events[segment])
 
@@ -92,7 +96,8 @@ class Ledger:
         span = self._spans.pop(tag)
         found = {key: amount - span.before.get(key, 0) for key, amount in self.found.items()}
         for record in self._closers[tag]:
-            if record.is_required and record not in span.seen:
+            is_expected = record.states_the_date and record.required is None and not self._layout.has_parts
+            if (record.is_required or is_expected) and record not in span.seen:
                 which = f" for the {tag} record of line {span.opening.line}" if span.opening else ""
                 raise Unfinished(file, f"lacks the {record} record{which}, so it is cut short; {_CURE}")
         compare(span.statements, found)
@@ -120,7 +125,7 @@ def compare(statements: list[Statement], found: Found) -> None:
     if wrong:  # a count says best what has happened
         each, figure = min(wrong, key=lambda pair: not isinstance(pair[0].total, Count))
         what = f"{each.total}{f' in {each.group}' if each.group else ''}"
-        problem = f"{what} is stated as {shown(each.figure)}, but {shown(figure)} was found"
+        problem = f"{what} is stated as {figure_text(each.figure)}, but {figure_text(figure)} was found"
         error = Mismatch(each.file, f"{problem}; {_CURE}", each.line)
         error.is_short = abs(figure) < abs(each.figure)
         raise error
@@ -133,11 +138,5 @@ def refuse_unstated(totals: list[Total], statements: list[Statement], found: Fou
         for (measure, group), figure in found.items():
             if measure == total.measure and figure and group not in stated:
                 raise Unfinished(
-                    file, f"does not state {total} in {group}, which is {shown(figure)}; {_CURE}"
+                    file, f"does not state {total} in {group}, which is {figure_text(figure)}; {_CURE}"
                 )
-
-
-def shown(figure: Decimal | int) -> str:
-    """With two decimal places, or as many more as it needs."""
-    whole, mark, places = f"{Decimal(figure):f}".partition(".")
-    return whole + mark + places.rstrip("0").ljust(2, "0") * bool(mark)

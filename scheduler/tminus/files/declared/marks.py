@@ -34,7 +34,7 @@ class Marker:
         """For RE2. A type is a whole value: H must not take the row H17 for its own."""
         pattern = _escaped(tag.encode(self._codec))
         if self._layout.is_fixed or is_sentence:
-            return f"^{pattern}"
+            return f"^{pattern}" + "[^A-Za-z]" * (is_sentence and tag[-1].isascii() and tag[-1].isalpha())
         quote = '"?' * self._layout.has_quotes
         ending = rf"{quote}[ \t]*(?:{_escaped(self._separator.encode())}|\r?\n)" * tag[-1].isalnum()
         return f"^{quote}{pattern}{ending}"

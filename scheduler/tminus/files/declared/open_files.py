@@ -35,7 +35,7 @@ class DeclaredFiles(OpenFiles):
     ) -> None:
         self._declared, self._parameters = layout, parameters
         self._date = found if type(found := parameters.get(BUSINESS_DATE.name)) is date else None
-        self._states: dict[Path, Json] | None = None
+        self._states: dict[str, Json] | None = None
         rows = [index for index in mine if not is_summary(layout, day.listing[index].name)]
         super().__init__(day, rows, Reading.of(layout, self._date), shape, allow_repeats)
         self.sensitive |= {
@@ -55,22 +55,20 @@ class DeclaredFiles(OpenFiles):
         files = [day.whole(index) for index in (range(len(day.listing)) if spans_files else self._mine)]
         audited = digest(*(file.sha256 or "" for file in files))
         if self._states is None and (position or {}).get("audited") != audited:
-            paths = [
-                Path(file.path or "") for file in {file.sha256: file for file in reversed(files)}.values()
-            ]
-            paths.sort(key=[Path(file.path or "") for file in files].index)
+            firsts = {file.sha256: file.name for file in reversed(files)}
+            paths = {file.name: Path(file.path or "") for file in files if firsts[file.sha256] == file.name}
             delivery = Delivery(
-                [path for path in paths if not is_summary(layout, path.name)],
-                [path for path in paths if is_summary(layout, path.name)],
-                day.markers() if layout.marker else (),
-                day.as_sent() if spans_files else (),
+                {name: path for name, path in paths.items() if not is_summary(layout, name)},
+                {name: path for name, path in paths.items() if is_summary(layout, name)},
+                {path.name: path for path in (day.markers() if layout.marker else ())},
+                {path.name: path for path in (day.as_sent() if spans_files else ())},
                 day.is_whole,
             )
             self._states = Audit(layout, self._parameters, day.check).run(delivery)
             log.info("files checked", files=len(files), totals=len(layout.totals))
         if position or not self._mine:
-            return Reading.of(layout, self._date, (position or {}).get("state"), within=True), {
-                "audited": audited
-            }
-        first = Path(day.whole(self._mine[0]).path or "")
-        return Reading.of(layout, self._date, (self._states or {}).get(first)), {"audited": audited}
+            state = (position or {}).get("state")
+        else:
+            state = (self._states or {}).get(day.listing[self._mine[0]].name)
+        names = {Path(file.path or ""): file.name for file in files}
+        return Reading.of(layout, self._date, state, bool(position), names), {"audited": audited}

@@ -1,7 +1,7 @@
 """A declared layout while it reads a date's files in order: it remembers what one part leaves to the next."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -43,14 +43,20 @@ class _Memory:
 class Reading(TextLayout):
     layout: Layout
     day: date | None
+    file_names: Mapping[Path, str]  # members of two archives may have one last part
     memory: _Memory = field(default_factory=_Memory)
 
     @classmethod
     def of(
-        cls, layout: Layout, day: date | None, state: dict[str, Any] | None = None, within: bool = False
+        cls,
+        layout: Layout,
+        day: date | None,
+        state: dict[str, Any] | None = None,
+        within: bool = False,
+        names: Mapping[Path, str] | None = None,
     ) -> Reading:
         memory = _Memory(State(**deepcopy(state or {})), within and bool(state))
-        return cls(layout=layout, day=day, memory=memory, **layout.text_options)
+        return cls(layout=layout, day=day, memory=memory, file_names=names or {}, **layout.text_options)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -58,14 +64,14 @@ class Reading(TextLayout):
 
     def open(self, path: Path) -> Head:
         """Before a file's blocks are read."""
-        memory, head = self.memory, self.head(path)
-        state, above = self._state_at_the_top(path.name, head)
+        memory, head, name = self.memory, self.head(path), self.file_names.get(path, path.name)
+        state, above = self._state_at_the_top(name, head)
         if not memory.is_resumed:
             memory.state = state
         filled = (number for number, line in enumerate(head.lines, 1) if not is_blank(line, state.separator))
-        named = self.name_event(path.name)
+        named = self.name_event(name)
         near = self.day or (named and named.stated("date")) or None
-        memory.top, memory.is_resumed = Top(path.name, near, self.skip_lines + next(filled, 0), above), False
+        memory.top, memory.is_resumed = Top(name, near, self.skip_lines + next(filled, 0), above), False
         return head
 
     def sheets(self, path: Path, head: Head, only: set[str] | None) -> Iterator[Any]:
@@ -74,10 +80,11 @@ class Reading(TextLayout):
 
     def name_event(self, name: str) -> Event | None:
         """What a file's name says, unless it has been renamed."""
-        record, stem = self.layout.file_name, name.partition(".")[0]
-        if record is None or record.read_sentence(stem) is None:
+        record, last = self.layout.file_name, name.rpartition("/")[2]
+        spellings = (last.partition(".")[0], last)
+        if record is None or not (text := next(filter(record.read_sentence, spellings), None)):
             return None
-        event = Event(record, 0, stem.encode())
+        event = Event(record, 0, text.encode())
         EventReader(self.layout, name, ",", None, Spelling(), self.day).read([event])
         return event
 

@@ -26,6 +26,13 @@ class Total:
     unless: Condition = field(default_factory=dict)
     per: str = ""  # a column of the rows and of the record, such as the currency
 
+    def __post_init__(self) -> None:
+        for values in (*self.where.values(), *self.unless.values()):
+            if not isinstance(values, Sequence) or not all(isinstance(value, str) for value in values):
+                raise UsageError(
+                    f'write a total\'s condition in text, as in where={{"type": "1"}}, found {values!r}'
+                )
+
     @property
     def inputs(self) -> list[str]:
         return [*self.where, *self.unless, *filter(None, [self.per])]
@@ -33,7 +40,7 @@ class Total:
     @cached_property
     def measure(self) -> str:
         """Equal for totals that add up the same."""
-        ignored = ("name", "aliases", "optional", "width", "measure", "minor")
+        ignored = ("name", "aliases", "optional", "width", "measure", "minor", "signs")
         return repr((type(self), {name: value for name, value in vars(self).items() if name not in ignored}))
 
     @property
@@ -56,7 +63,8 @@ class Count(Total):
 class Sum(Total):
     of: str | Formula
     _: KW_ONLY
-    minor: int | None = None  # if not as in its column
+    minor: int | None = None  # these two, if not as in its column
+    signs: str | None = None
 
     def __str__(self) -> str:
         return f"the sum of {self.of}{self.conditions}"
@@ -141,6 +149,10 @@ class Record:
         """One for each currency is not: a day with no rows has none."""
         return any(not total.per for total in self.totals) if self.required is None else self.required
 
+    @property
+    def states_the_date(self) -> bool:
+        return any(column.states == "date" for column in self.columns)
+
     def read_sentence(self, line: str) -> list[str] | None:
         found = self._sentence.match(unicodedata.normalize("NFKC", line).strip())
         return list(found.groups()) if found else None
@@ -159,7 +171,7 @@ class Summary:
     pattern: str
     records: Sequence[Record]
     _: KW_ONLY
-    only_for_parts: bool = False  # it is read only if there are several other files
+    optional: bool = False  # the others have totals of their own, so it is checked only if it is there
 
 
 def listed(values: str | Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from tminus.core.accounting import Json
 from tminus.core.errors import BadFile
 from tminus.files.declared import names
 from tminus.files.declared.cells import Cells
-from tminus.files.declared.columns import FILE, LINE
+from tminus.files.declared.columns import FILE, LINE, Text
 from tminus.files.declared.cutting import Cut, Separated, Widths, split_lines
 from tminus.files.declared.events import Event, EventReader
 from tminus.files.declared.layout import Layout
@@ -183,7 +183,10 @@ class Scanner:
         layout, state = self._layout, self._state
         if self._codec:
             tag, widths = len(layout.rows.encode(self._codec)), [column.width for column in layout.in_file]
-            return Widths(widths, tag + layout.gap * bool(tag), layout.gap, layout.trimmed, self._codec)
+            whole = [place for place, column in enumerate(layout.in_file) if not isinstance(column, Text)]
+            return Widths(
+                widths, tag + layout.gap * bool(tag), layout.gap, layout.trimmed, self._codec, whole
+            )
         marks = state.separator.encode(), layout.prefix.encode()
         return Separated(*marks, len(state.names), self._used, places.get(layout.absorbs), layout.encoding)
 

@@ -1,6 +1,7 @@
 """Totals and checksums that stand outside the files of rows: in a marker, a summary or a parameter."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -21,48 +22,95 @@ _MOST_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Delivery:
-    files: Sequence[Path]  # of rows, in order and without second copies
-    summaries: Sequence[Path] = ()
-    markers: Sequence[Path] = ()
-    as_sent: Sequence[Path] = ()  # archives are still packed
-    is_whole: bool = False  # a marker or an archive says that nothing more will come
+    """By name. A member's is archive/member."""
+
+    files: Mapping[str, Path]  # of rows, in order and without second copies
+    summaries: Mapping[str, Path]
+    markers: Mapping[str, Path]
+    as_sent: Mapping[str, Path]  # archives are still packed
+    is_whole: bool  # a marker or an archive says that nothing more will come
 
 
-def check_sidecar(
-    reading: Reading, path: Path, records: Sequence[Record], ledger: Ledger, facts: Facts, delivery: Delivery
-) -> None:
-    overall, files = [], {each.name: each for each in (*delivery.files, *delivery.as_sent)}
-    for event in _events(reading, path, records):
-        facts.see_event(event, path.name)
-        named = event.stated("file") or max(
-            (name for name in files if path.name.startswith(f"{name}.")), default=None, key=len
-        )
-        if named and (named := Path(named).name) not in files:
-            raise NotYet(f"{path.name} lists {named}, which is not there yet")
+@dataclass(frozen=True)
+class Sidecars:
+    reading: Reading
+    ledger: Ledger
+    facts: Facts
+    delivery: Delivery
+
+    def check(self) -> None:
+        layout, delivery = self.reading.layout, self.delivery
+        if layout.marker:
+            self._check_all(delivery.markers, layout.marker, is_lenient=False)
+        if not (summary := layout.summary):
+            return
+        is_lenient = summary.optional and len(delivery.files) == 1
+        if not (delivery.summaries or summary.optional):
+            raise NotYet(f"no summary matches {summary.pattern} yet")
+        try:
+            self._check_all(delivery.summaries, summary.records, is_lenient)
+        except Mismatch as mismatch:
+            if delivery.is_whole or not mismatch.is_short or "/" in mismatch.file:
+                raise
+            raise NotYet(f"{str(mismatch).rpartition('; nothing')[0]}, so a file is still to come") from None
+
+    def _check_all(self, sidecars: Mapping[str, Path], records: Sequence[Record], is_lenient: bool) -> None:
+        covered = set[str]()
+        totals = [total for record in records for total in record.totals]
+        for name, path in sidecars.items():
+            events = _events(self.reading, name, path, records, is_lenient)
+            subjects: dict[str, list[Statement]] = {} if events else {self._subject(name, None): []}
+            for event in events:
+                self.facts.see_event(event, name)
+                subject = self._subject(name, event.stated("file"))
+                subjects.setdefault(subject, []).extend(statements_of(event, name))
+                self._check_checksums(event, name, subject)
+            for subject, statements in subjects.items():
+                found = Counter[Any]()
+                for file in self._files_of(subject):
+                    found.update(self.ledger.by_file[file])
+                    covered.add(file)
+                compare(statements, found)
+                refuse_unstated(totals, statements, found, name)
+        for file in (file for file in self.delivery.files if sidecars and file not in covered):
+            raise BadFile(
+                file, f"is not listed in {', '.join(sidecars)[:200]}, so its totals cannot be checked"
+            )
+
+    def _subject(self, sidecar: str, stated: str | None) -> str:
+        """The file or the archive that it speaks of; empty for all."""
+        known, archive = [*self.delivery.as_sent, *self.delivery.files], sidecar.rpartition("/")[0]
+        if stated is None:
+            own = (name for name in known if sidecar.startswith((f"{name}.", f"{name}/")))
+            return max(own, default="", key=len)
+        wanted = stated.replace("\\", "/").removeprefix("./")
+        for spelling in (wanted, wanted.rpartition("/")[2]):
+            found = [name for name in known if f"/{name}".endswith(f"/{spelling}")]
+            if found := [name for name in found if name.startswith(archive)] or found:
+                return min(found, key=len)
+        raise NotYet(f"{sidecar} lists {stated}, which is not there yet")
+
+    def _files_of(self, subject: str) -> list[str]:
+        return [name for name in self.delivery.files if not subject or f"{name}/".startswith(f"{subject}/")]
+
+    def _check_checksums(self, event: Event, sidecar: str, subject: str) -> None:
+        every = {**self.delivery.files, **self.delivery.as_sent}
         for total, stated in zip(event.record.fields, event.values, strict=True):
-            if isinstance(total, Checksum) and stated:
-                _check_checksum(
-                    total, stated, files[named] if named else _the_only(delivery, path), path, event
+            if not (isinstance(total, Checksum) and stated):
+                continue
+            if sidecar.startswith(f"{subject}/"):
+                files = self._files_of(subject)
+            else:
+                files = [subject] if subject else [name for name in self.delivery.as_sent if name != sidecar]
+            if len(files) != 1:
+                raise UsageError(
+                    f'{sidecar} has a checksum, but of which file? Add Text("name", states="file")'
                 )
-        if named in ledger.by_file:
-            compare(statements_of(event, path.name), ledger.by_file[named])
-        else:
-            overall += statements_of(event, path.name)
-    compare(overall, ledger.found)
-    if overall:
-        refuse_unstated(
-            [total for record in records for total in record.totals], overall, ledger.found, path.name
-        )
-
-
-def check_summary(reading: Reading, path: Path, ledger: Ledger, facts: Facts, delivery: Delivery) -> None:
-    assert reading.layout.summary
-    try:
-        check_sidecar(reading, path, reading.layout.summary.records, ledger, facts, delivery)
-    except Mismatch as mismatch:
-        if delivery.is_whole or not mismatch.is_short:
-            raise
-        raise NotYet(f"{str(mismatch).rpartition('; nothing')[0]}, so a file is still to come") from None
+            with every[files[0]].open("rb") as content:
+                found = hashlib.file_digest(content, total.algorithm).hexdigest()
+            if found != stated.lower():
+                problem = f"its {total.algorithm} is {found}, but {sidecar}:{event.line} states {stated}"
+                raise BadFile(files[0], f"{problem}; have it sent again")
 
 
 def check_parameters(layout: Layout, parameters: Mapping[str, Any], ledger: Ledger) -> None:
@@ -73,9 +121,11 @@ def check_parameters(layout: Layout, parameters: Mapping[str, Any], ledger: Ledg
             compare([Statement(total, None, Decimal(given), f"-p {total.name}", None)], ledger.found)
 
 
-def _events(reading: Reading, path: Path, records: Sequence[Record]) -> list[Event]:
+def _events(
+    reading: Reading, name: str, path: Path, records: Sequence[Record], is_lenient: bool
+) -> list[Event]:
     if path.stat().st_size > _MOST_BYTES:
-        raise BadFile(path.name, f"is over {_MOST_BYTES >> 20} MiB, so it is no marker or summary")
+        raise BadFile(name, f"is over {_MOST_BYTES >> 20} MiB, so it is no marker or summary")
     events, above = [], dict[Record, bytes]()
     for number, line in enumerate(
         reading.to_utf8(path.read_bytes().removeprefix(b"\xef\xbb\xbf")).splitlines(), 1
@@ -88,29 +138,9 @@ def _events(reading: Reading, path: Path, records: Sequence[Record]) -> list[Eve
                 events.append(Event(record, number, line, above.get(record, b"")))
                 break
     for record in records:
-        if record.is_required and not any(event.record is record for event in events):
-            raise BadFile(path.name, f"lacks the {record} record that the layout expects there")
+        if record.is_required and not is_lenient and not any(event.record is record for event in events):
+            raise BadFile(name, f"lacks the {record} record that the layout expects there")
     layout, separator = reading.layout, reading.memory.state.separator
     spelling = Spelling(layout.decimal_mark, layout.date_order, layout.zone, separator == ",")
-    EventReader(layout, path.name, separator, None, spelling, reading.day).read(events)
+    EventReader(layout, name, separator, None, spelling, reading.day).read(events)
     return events
-
-
-def _the_only(delivery: Delivery, sidecar: Path) -> Path:
-    is_inside = sidecar in delivery.summaries and sidecar not in delivery.as_sent
-    if (
-        len(others := delivery.files if is_inside else [path for path in delivery.as_sent if path != sidecar])
-        != 1
-    ):
-        raise UsageError(f'{sidecar.name} has a checksum, but of which file? Add Text("name", states="file")')
-    return others[0]
-
-
-def _check_checksum(total: Checksum, stated: str, file: Path, sidecar: Path, event: Event) -> None:
-    with file.open("rb") as content:
-        found = hashlib.file_digest(content, total.algorithm).hexdigest()
-    if found != stated.lower():
-        where = f"{sidecar.name}:{event.line}"
-        raise BadFile(
-            file.name, f"its {total.algorithm} is {found}, but {where} states {stated}; have it sent again"
-        )

@@ -36,6 +36,7 @@ def upgrade() -> None:
     if prefix := context.config.attributes["prefix"]:
         _in_repository()
         _scheduler()
+        _reconciliation()
         _spring_batch(prefix)
         op.execute(_DAYS_VIEW)
 
@@ -199,6 +200,42 @@ def _scheduler() -> None:
         Index("tminus_alert_queue", "not_before"),
         **_MYSQL,
     )
+
+
+def _reconciliation() -> None:
+    amount = sa.Numeric(30, 8).with_variant(Text(), "sqlite")
+    half = {"date": Date, "rows": BigInteger, "currency": Text, "amount": amount, "fee": amount}
+    half |= {"status": Text, "time": _TIME}
+    resolution = {"resolved_by": String(200), "resolved_at": _TIME, "note": Text}
+    op.create_table(
+        "tminus_series",
+        *_key(series=String(32)),
+        *_required(job_name=String(100), step_name=String(100), parameters=Text),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_reconciled",
+        *_key(series=String(32), business_date=Date),
+        *_required(job_instance_id=BigInteger, summary=JSON),
+        *_optional(report=Text),
+        Index("tminus_reconciled_instance", "job_instance_id"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_break",
+        _serial("id"),
+        *_required(series=String(32), job_name=String(100), business_date=Date, break_id=String(16)),
+        *_required(**{"class": String(24)}, is_break=Boolean),
+        *_optional(differences=String(40), match_key=Text),
+        *_optional(**{f"{side}_{name}": half[name] for side in ("statement", "ledger") for name in half}),
+        *_optional(statement_file=Text, statement_line=BigInteger, **resolution, lone_key=String(32)),
+        *_required(is_edge=Boolean, ordinal=Integer),
+        Index("tminus_break_date", "series", "business_date"),
+        Index("tminus_break_lone", "lone_key"),
+        Index("tminus_break_id", "break_id"),
+        **_MYSQL,
+    )
+    op.create_table("tminus_resolution", *_key(break_id=String(16)), *_optional(**resolution), **_MYSQL)
 
 
 def _spring_batch(prefix: str) -> None:

@@ -1,18 +1,12 @@
-"""Finds keys that come twice in a date's files, in eight bytes a row."""
+"""Eight bytes for each text, to find it again among millions."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tminus.batch.values.texts import as_texts, bytes_of
-from tminus.files.declared.cells import Cells
+from tminus.batch.values.texts import bytes_of
 
-_MOST_BYTES = 256  # keys that differ only further on are suspects, and are then compared whole
+_MOST_BYTES = 256  # texts that differ only further on have one hash
 _ODD = 0x9E3779B97F4A7C15
-
-
-def keys_of(cells: Cells) -> pa.Array:
-    parts = [as_texts(cells[name]).fill_null("") for name in cells.layout.key]
-    return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, "\0")
 
 
 def hashes_of(keys: pa.Array) -> pa.Array:
