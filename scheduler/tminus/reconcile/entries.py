@@ -103,10 +103,7 @@ class Summary:
 
     def add(self, entry: Entry, sign: int = 1) -> None:
         for number, (side, half) in enumerate(entry.own_halves()):
-            figures = (
-                sign * half.rows,
-                *(EXACT.multiply(sign, each or 0) for each in (half.amount, half.fee)),
-            )
+            figures = (EXACT.multiply(sign, each or 0) for each in (half.rows, half.amount, half.fee))
             self.add_rows(entry.kind, side, half.currency, *figures, count=sign * (not number))
 
     def add_rows(
