@@ -1,6 +1,7 @@
 """The shipped reconcile job, against one full join that stores the differences."""
 
 from tests.bench.stopwatch import BenchError, measure
+from tests.support.server import find_program
 from tests.support.sql import query
 
 _EVERY = 5000  # one row in this many gets each of five faults
@@ -24,23 +25,31 @@ WHERE (s.currency, s.amount, s.fee, s.status) IS DISTINCT FROM (l.currency, l.am
 
 
 def reconcile(is_apart, bench):
-    """With `is_apart`, the ledger's database has another name, so that no query can join the two."""
+    """With `is_apart`, tminus reads the ledger from SQLite."""
     day = bench.day()
     with bench.site() as site:
+
+        def psql(command):
+            return measure(
+                [site.server.client, "--no-psqlrc", "-v", "ON_ERROR_STOP=1", "-c", command, site.url]
+            )
+
         site.load(day)
         query(site.url, _LEDGER)
         site.server.execute("VACUUM ANALYZE", site.url)
         site.server.execute("CHECKPOINT")
+        settings = {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
         if is_apart:
-            job = site.folder / "jobs/reconcile.py"
+            copy, books, job = (
+                site.folder / name for name in ("ledger.csv", "books.db", "jobs/reconcile.py")
+            )
+            psql(rf"\copy ledger TO '{copy}' csv header")
+            measure(
+                [find_program("sqlite3", "apt-get install sqlite3"), books, f".import --csv {copy} ledger"]
+            )
             job.write_text(job.read_text().replace('Side("ledger",', 'Side("ledger", database="books",'))
-        settings = {
-            "TMINUS_SOURCES__BANK__URL": day.folder.as_uri(),
-            "TMINUS_DATABASES__BOOKS__URL": site.url,
-        }
-        ours = site.run(day, job="reconcile", source=settings)
-        join = _JOIN.format(day=day.date)
-        baseline = measure([site.server.client, "--no-psqlrc", "-v", "ON_ERROR_STOP=1", "-c", join, site.url])
+            settings["TMINUS_DATABASES__BOOKS__URL"] = f"sqlite:///{books}"
+        ours, baseline = site.run(day, job="reconcile", source=settings), psql(_JOIN.format(day=day.date))
         found = query(site.url, "SELECT match_key FROM tminus_break ORDER BY 1")
         if not found or found != query(site.url, "SELECT order_no FROM differences ORDER BY 1"):
             raise BenchError("the breaks are not those that the join finds")

@@ -40,11 +40,13 @@ class Buckets:
         order = pc.sort_indices(numbers)
         rows, start = rows.take(order), 0
         for each in pc.value_counts(numbers.take(order)).to_pylist():
-            piece = rows.slice(start, each["counts"]).serialize()
-            self._places[each["values"]].append((self._file.tell(), piece.size))
-            self._file.write(piece)
+            self.put(each["values"], rows.slice(start, each["counts"]))
             start += each["counts"]
-        self._schema = rows.schema
+
+    def put(self, number: int, rows: pa.RecordBatch) -> None:
+        self._schema, piece = rows.schema, rows.serialize()
+        self._places[number].append((self._file.tell(), piece.size))
+        self._file.write(piece)
 
     def take(self, number: int | None) -> pa.RecordBatch | None:
         """None stands for all, while it is small."""

@@ -68,12 +68,15 @@ class Comparison:
     def _read_the_suspects(self) -> bool:
         """The rest is matched, which its totals must bear out: a side may change between two queries."""
         compare = self._matcher.rules.compare
-        wholes = self.beside(lambda: [sieve.totals(each) for each in self._selections])
-        if (suspects := sieve.suspects(self._selections, compare)) is None:
+        hashes = [Buckets(self._scratch_file()) for _ in SIDES]
+        for work in [
+            self.beside(sieve.read_hashes, selection, compare, buckets, self._check)
+            for selection, buckets in zip(self._selections, hashes, strict=True)
+        ]:
+            self._totals.figures |= work.result().figures
+        if (suspects := sieve.suspects(hashes)) is None:
             return False
         taken = self._read(lambda each: [sieve.is_suspect(each)], {"tminus_suspects": suspects}).by_currency()
-        for each in wholes.result():
-            self._totals.figures |= each.figures
         whole = self._totals.by_currency()
         for currency in {currency for currency, _name in (*whole, *taken)}:
             rests = [

@@ -1,45 +1,72 @@
-"""With both sides in one PostgreSQL database, the server finds the few keys that do not plainly match."""
+"""PostgreSQL sends two hashes for each row, which show the few keys that do not plainly match."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 
-from tminus.batch.code.statements import Statement, query
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tminus.batch.code.statements import Statement
+from tminus.reconcile.buckets import BUCKETS, Buckets
 from tminus.reconcile.entries import Class, Summary
 from tminus.reconcile.sides import Selection
 
 _MOST_SUSPECTS = 100_000  # with more, reading both sides whole is as quick
-_WORK_MEMORY = "256MB"  # on the server
-_LEDGER_ROW = 1 << 30  # a statement's row weighs 1
 _FIGURES = ("amount", "fee")
+_HASHES = pa.schema([("key", pa.int64()), ("row", pa.int64())])
 
 
 def can_sieve(selections: Sequence[Selection], compare: Sequence[str]) -> bool:
-    first, second = (each.database for each in selections)
-    return first is second and first.backend.kind == "postgresql" and {"currency", "amount"} <= set(compare)
+    kinds = {each.database.backend.kind for each in selections}
+    return kinds == {"postgresql"} and {"currency", "amount"} <= set(compare)
 
 
-def suspects(selections: Sequence[Selection], compare: Sequence[str]) -> list[int] | None:
-    """The hashes of keys that lack one equal row on each side. None if there are too many."""
-    halves, values = [], dict[str, object]()
-    for weight, each in zip((1, _LEDGER_ROW), selections, strict=True):
-        digest = " # ".join(_hash(name, each.fields[name], seed) for seed, name in enumerate(compare, 1))
-        sql = each.select(f"{_key_hash(each)} AS k, {weight} AS w, {digest} AS h", f"{each.excluded} = 0")
-        # Each side has its own bounds, and so its own names for them.
-        halves.append(Statement(sql).renamed(f"{each.name}_"))
-        values |= {f"{each.name}_{name}": value for name, value in each.values.items()}
-    sql = (
-        f"SELECT k FROM ({' UNION ALL '.join(halves)}) sides WHERE k IS NOT NULL GROUP BY k "
-        f"HAVING sum(w) <> {_LEDGER_ROW + 1} OR min(h) <> max(h) LIMIT {_MOST_SUSPECTS + 1}"
+def read_hashes(
+    selection: Selection, compare: Sequence[str], buckets: Buckets, check: Callable[[], None]
+) -> Summary:
+    """Returns the totals of all the side's rows."""
+    fields = selection.fields
+    columns = (
+        f"CASE WHEN {selection.excluded} = 0 THEN {_key_hash(selection)} END AS k",
+        " # ".join(_hash(name, fields[name], seed) for seed, name in enumerate(compare, 1)) + " AS h",
+        f"CAST({fields['currency']} AS TEXT) AS currency",
+        *(f"CAST({fields[name]} AS NUMERIC) AS {name}" for name in _FIGURES),
     )
-    with selections[0].database.connect_for_rows() as connection:
-        # The planner cannot know how many groups there are, and would sort or split the work.
-        for setting in (
-            f"work_mem = '{_WORK_MEMORY}'",
-            "enable_sort = off",
-            "max_parallel_workers_per_gather = 0",
-        ):
+    sql = (
+        f"SELECT k & {BUCKETS[-1]}, string_agg(int8send(k), ''), string_agg(int8send(k # h), ''), "
+        "currency, count(*), COALESCE(sum(amount), 0), COALESCE(sum(fee), 0) "
+        f"FROM ({selection.select(', '.join(columns))} OFFSET 0) hashed GROUP BY 1, currency"
+    )
+    totals = Summary()
+    with selection.database.connect_for_rows() as connection:
+        # The planner cannot know how few groups there are.
+        for setting in ("enable_sort = off", "work_mem = '256MB'"):
             connection.exec_driver_sql(f"SET LOCAL {setting}")
-        found = list(Statement(sql).run(connection, values).scalars())
-    return found if len(found) <= _MOST_SUSPECTS else None
+        streamed = connection.execution_options(yield_per=1)
+        for number, keys, rows, currency, *figures in Statement(sql).run(streamed, selection.values):
+            check()
+            totals.add_rows(Class.MATCHED, selection.name, currency, *figures)
+            if keys:
+                buckets.put(number, pa.record_batch([_unpacked(keys), _unpacked(rows)], _HASHES))
+    return totals
+
+
+def suspects(sides: Sequence[Buckets]) -> list[int] | None:
+    """The hashes of keys that lack one equal row on each side. None if there are too many."""
+    found = set[int]()
+    for number in BUCKETS:
+        ours, theirs = (each.take(number) or pa.RecordBatch.from_pylist([], _HASHES) for each in sides)
+        if ours and theirs:
+            # Of the rows that share a key, only one on each side is in a pair.
+            partners = pc.index_in(ours["key"], theirs["key"])
+            back = pc.inverse_permutation(partners, max_index=len(theirs) - 1)
+            is_paired = pc.equal(back.take(partners), pa.arange(0, len(ours)))
+            is_plain = pc.and_(is_paired, pc.equal(ours["row"], theirs["row"].take(partners)))
+            ours, theirs = ours.filter(pc.invert(is_plain.fill_null(False))), theirs.filter(back.is_null())
+        found.update(ours["key"].to_pylist(), theirs["key"].to_pylist())
+        if len(found) > _MOST_SUSPECTS:
+            return None
+    return [int.from_bytes(each.to_bytes(8, sys.byteorder, signed=True), signed=True) for each in found]
 
 
 def is_suspect(selection: Selection) -> str:
@@ -48,14 +75,9 @@ def is_suspect(selection: Selection) -> str:
     return f"COALESCE({among}, true) OR ({selection.key}) IS NULL OR {selection.excluded} = 1"
 
 
-def totals(selection: Selection) -> Summary:
-    """Of all the side's rows."""
-    sums = ", ".join(f"COALESCE(sum(CAST({selection.fields[name]} AS NUMERIC)), 0)" for name in _FIGURES)
-    sql = selection.select(f"CAST({selection.fields['currency']} AS TEXT), count(*), {sums}") + " GROUP BY 1"
-    found = Summary()
-    for currency, *figures in query(selection.database, sql, selection.values):
-        found.add_rows(Class.MATCHED, selection.name, currency, *figures)
-    return found
+def _unpacked(numbers: bytes) -> pa.Array:
+    """In the server's byte order, which does not matter for comparing them."""
+    return pa.Array.from_buffers(pa.int64(), len(numbers) // 8, [None, pa.py_buffer(numbers)])
 
 
 def _key_hash(selection: Selection) -> str:

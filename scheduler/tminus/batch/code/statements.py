@@ -1,7 +1,6 @@
 """A user's SQL. Its :names are always bound, never pasted in."""
 
 import json
-import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -27,10 +26,6 @@ class Statement:
             raise UsageError(
                 f"nothing gives a value for :{name} in the SQL; {suggest(name, values)}"
             ) from None
-
-    def renamed(self, prefix: str) -> str:
-        """The SQL, with a prefix on each :name."""
-        return re.sub(r"(?<![:\w\\]):(\w+)(?!:)", rf":{prefix}\1", self.clause.text)
 
     def run(self, connection: Connection, values: Mapping[str, Any]) -> CursorResult[Any]:
         return connection.execute(self.clause, self.bound(connection, values))
