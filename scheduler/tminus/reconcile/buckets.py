@@ -11,7 +11,7 @@ from tminus.batch.values.texts import as_texts
 
 _BITS = 7
 BUCKETS = range(1 << _BITS)
-_MOST_HELD = 100_000  # rows
+_MOST_HELD = 50_000  # rows
 
 
 class Buckets:

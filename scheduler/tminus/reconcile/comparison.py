@@ -68,7 +68,7 @@ class Comparison:
     def _read_the_suspects(self) -> bool:
         """The rest is matched, which its totals must bear out: a side may change between two queries."""
         compare = self._matcher.rules.compare
-        hashes = [Buckets(self._scratch_file()) for _ in SIDES]
+        hashes = [Buckets(self.scratch_file()) for _ in SIDES]
         for work in [
             self.beside(sieve.read_hashes, selection, compare, buckets, self._check)
             for selection, buckets in zip(self._selections, hashes, strict=True)
@@ -98,7 +98,7 @@ class Comparison:
                 self.summary.add_rows(Class.MATCHED, side, currency, *rest.values(), count=count)
         return True
 
-    def _scratch_file(self) -> IO[bytes]:
+    def scratch_file(self) -> IO[bytes]:
         return self._closing.enter_context(TemporaryFile(dir=self._folder))
 
     def _read(self, conditions: Callable[[Selection], Sequence[str]], values: Mapping[str, Any]) -> Summary:
@@ -115,7 +115,7 @@ class Comparison:
                 buckets.add(rows)
             return totals, excluded
 
-        self._buckets = [Buckets(self._scratch_file()) for _ in SIDES]
+        self._buckets = [Buckets(self.scratch_file()) for _ in SIDES]
         found = Summary()
         for work in [self.beside(read, *each) for each in zip(self._selections, self._buckets, strict=True)]:
             totals, excluded = work.result()

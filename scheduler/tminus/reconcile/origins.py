@@ -1,11 +1,10 @@
 """Finds the file and the line of a statement's row in the kept files, where its table does not say."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +20,7 @@ from tminus.core.settings import Settings
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.named import opened
 from tminus.files.reader import MultiFileReader
+from tminus.reconcile.buckets import Buckets
 from tminus.reconcile.entries import Half
 from tminus.reconcile.sides import KEY_MARK
 from tminus.sql.writer import TableWriter
@@ -58,12 +58,10 @@ class Loader:
 
 
 class Origins:
-    """Eight bytes a row."""
+    """A hash and a line for each row, on disk."""
 
-    def __init__(self) -> None:
-        self._hashes: list[pa.Array] = []
-        self._blocks: list[tuple[str, Sequence[int]]] = []
-        self._starts = [0]
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._blocks, self._files = Buckets(scratch), list[str]()
 
     def read(
         self,
@@ -73,32 +71,27 @@ class Origins:
         day: date,
         settings: Settings,
         check: Callable[[], None],
-    ) -> Origins:
+    ) -> None:
         headers = {name: filler for name, filler in loader.writer.columns.items() if isinstance(filler, str)}
         fields = tuple(Field(name, Kind.TEXT, header=headers.get(name, "")) for name in identity)
         for file, lines, columns in _columns(loader, Shape("the statement", fields), kept, day, settings):
             check()
             texts = [as_texts(each).fill_null("") for each in columns]
-            self._hashes.append(
-                hashes_of(texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, KEY_MARK))
-            )
-            self._blocks.append((file, lines if isinstance(lines, range) else pa.array(lines, pa.int32())))
-            self._starts.append(self._starts[-1] + len(lines))
-        return self
+            hashes = hashes_of(texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, KEY_MARK))
+            numbers = pa.arange(lines.start, lines.stop) if isinstance(lines, range) else pa.array(lines)
+            self._blocks.put(len(self._files), pa.record_batch({"hash": hashes, "line": numbers}))
+            self._files.append(file)
 
     def fill_in(self, halves: Sequence[Half]) -> None:
-        if not (self._hashes and (halves := [half for half in halves if half.identity and not half.file])):
+        if not (self._files and (halves := [half for half in halves if half.identity and not half.file])):
             return
-        wanted, every = (
-            hashes_of(pa.array([half.identity for half in halves])),
-            pa.chunked_array(self._hashes),
-        )
-        places = pc.indices_nonzero(pc.is_in(every, wanted))
-        firsts = places.take(pc.index_in(wanted, every.take(places))).to_pylist()
-        for half, place in zip(halves, firsts, strict=True):
-            if place is not None:
-                half.file, lines = self._blocks[block := bisect_right(self._starts, place) - 1]
-                half.line = int(lines[place - self._starts[block]])
+        wanted, found = hashes_of(pa.array([half.identity for half in halves])), dict[int, tuple[str, int]]()
+        for number, file in enumerate(self._files):
+            rows: Any = self._blocks.take(number)
+            for row in rows.filter(pc.is_in(rows["hash"], wanted)).to_pylist():
+                found.setdefault(row["hash"], (file, row["line"]))
+        for half, hashed in zip(halves, wanted.to_pylist(), strict=True):
+            half.file, half.line = found.get(hashed, (None, None))
 
 
 def _columns(

@@ -21,7 +21,7 @@ _TEXTS = pa.schema(
     (name, pa.string())
     for name in ("key", "currency", "amount", "fee", "status", "time", "file", "line", "identity", "excluded")
 )
-_BATCH_ROWS = 20_000
+_BATCH_ROWS = 5000
 
 
 def batches(

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,8 +43,8 @@ def read_hashes(
         # The planner cannot know how few groups there are.
         for setting in ("enable_sort = off", "work_mem = '256MB'"):
             connection.exec_driver_sql(f"SET LOCAL {setting}")
-        streamed = connection.execution_options(yield_per=1)
-        for number, keys, rows, currency, *figures in Statement(sql).run(streamed, selection.values):
+        groups: Any = Statement(sql).run(connection.execution_options(yield_per=1), selection.values)
+        for number, keys, rows, currency, *figures in groups:
             check()
             totals.add_rows(Class.MATCHED, selection.name, currency, *figures)
             if keys:

@@ -68,7 +68,8 @@ def reconcile(definition: Reconcile, step: StepContext) -> None:
     with Comparison(
         selections, matcher, identity, repository.settings.state_folder("scratch"), job.check
     ) as comparison:
-        origins = comparison.beside(_origins, loader, identity, loads[0], day, step)
+        empty = Origins(comparison.scratch_file())
+        origins = comparison.beside(_filled, empty, loader, identity, loads[0], day, step)
         comparison.read()
         _store(definition, step, day, _located(comparison.entries(), origins.result()), comparison.summary)
 
@@ -109,19 +110,24 @@ def _bounds(definition: Reconcile, day: date) -> Day:
     return Day(start, start + timedelta(1))
 
 
-def _origins(
-    loader: Loader | None, identity: list[str], instance_id: Any, day: date, step: StepContext
+def _filled(
+    origins: Origins,
+    loader: Loader | None,
+    identity: list[str],
+    instance_id: Any,
+    day: date,
+    step: StepContext,
 ) -> Origins:
     if loader and identity:
         repository = step.job.repository
         kept = {Path(file.path): file.sha256 for file in kept_files(repository, instance_id)}
         try:
-            return Origins().read(loader, identity, kept, day, repository.settings, step.job.check)
+            origins.read(loader, identity, kept, day, repository.settings, step.job.check)
         except (BadFile, UsageError, KeyError) as error:
             log.warning(
                 "the breaks will lack their file and line, as the kept files do not serve", reason=error
             )
-    return Origins()
+    return origins
 
 
 def _located(entries: Iterator[Entry], origins: Origins) -> Iterator[list[Entry]]:
