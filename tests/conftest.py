@@ -1,6 +1,7 @@
 """Fixtures for all tests. With NO_SKIPS=1, a skipped test is a failed one."""
 
 import os
+import zlib
 from contextlib import closing
 
 import pytest
@@ -126,6 +127,34 @@ def _no_settings_from_other_tests():
 def _forget_settings():
     for name in [name for name in os.environ if name.startswith("TMINUS_")]:
         del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-database", action="store_true", help="run each test on all its databases")
+
+
+def pytest_collection_modifyitems(config, items):
+    """To save time, a test above the database layers takes one of each pair, as its name decides."""
+    if config.getoption("--every-database"):
+        return
+
+    def kind_of(item):
+        return getattr(item, "callspec", None) and item.callspec.params.get("database_kind")
+
+    present = {(item.path, item.originalname, kind_of(item)) for item in items}
+
+    def is_spared(item):
+        choice = zlib.crc32(item.originalname.encode())
+        for shift, pair in enumerate((("sqlite", "postgresql"), ("mariadb", "mysql"))):
+            if (
+                kind_of(item) in pair
+                and (item.path, item.originalname, chosen := pair[choice >> shift & 1]) in present
+            ):
+                return kind_of(item) != chosen and item.path.parent.name not in ("sql", "store")
+        return False
+
+    config.hook.pytest_deselected(items=list(filter(is_spared, items)))
+    items[:] = [item for item in items if not is_spared(item)]
 
 
 def _forbid_skip(report):

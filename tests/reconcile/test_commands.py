@@ -1,7 +1,6 @@
 """The shipped reconcile job, and `tminus breaks`."""
 
 import csv
-import json
 
 import openpyxl
 import pytest
@@ -115,4 +114,21 @@ def test_a_flow_routes_on_breaks(reconciled):
 def test_a_reload_of_the_statement_makes_the_reconciliation_stale(reconciled):
     reconciled.deliver(f"{_HEADER}T9,M1,same,{DAY} 12:00:00,PAY,CNY,1.00,0.01,SUCCESS,\n", "settlement_1.csv")
     reconciled.reload(name="settlement")
-    assert "stale" in json.dumps(reconciled.ask("status", name="reconcile", day=None)).lower()
+    status = reconciled.ask("status", name="reconcile", day=None)
+    assert status["handlers"][0]["stale"]
+    assert status["days"][0]["state"] == "COMPLETED WITH BREAKS"
+    assert breaks(reconciled)
+    assert "this result is stale" in reconciled.stderr
+
+
+def test_one_job_may_load_a_table_without_a_key_and_reconcile_it(office):
+    office.define("""
+        columns = Column("business_date", Date), Column("id", Text), Column("amount", Text)
+        plain = Table("plain", MetaData(), *columns)
+        sides = {"statement": Side(plain), "ledger": Side("SELECT * FROM plain WHERE :date IS NULL")}
+        pay = Job("pay", load(TableWriter(plain)), Reconcile("match", key="id", compare=["amount"], **sides))
+    """)
+    office.deliver("id,amount\na,1\nb,2\na,3\n")
+    office.run()
+    lines = {each["statement_amount"]: each["statement_line"] for each in office.ask("breaks")}
+    assert lines == {"1.00": 2, "2.00": 3, "3.00": 4}

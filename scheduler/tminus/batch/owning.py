@@ -7,6 +7,7 @@ from structlog.contextvars import bound_contextvars
 
 from tminus.batch.context import JobContext
 from tminus.batch.endings import FAILURES, ending_of, record_quietly, settle
+from tminus.batch.flows.outline import outline
 from tminus.core.logs import log
 from tminus.core.status import Purpose, Status
 from tminus.store.eviction import evict_dead_owners
@@ -19,7 +20,7 @@ def executing(job: JobContext, purpose: Purpose) -> Iterator[Execution]:
     evict_dead_owners(repository)
     cause = Cause(purpose, options.requested_by, options.reason, options.run_id)
     execution = Execution(repository, job.name, job.parameters, cause)
-    execution.start(job.definition.restartable)
+    execution.start(job.definition.restartable, outline(job.definition.flow))
     job.execution = execution
     with bound_contextvars(job=job.name, execution=execution.id):
         log.info("execution started", purpose=purpose)

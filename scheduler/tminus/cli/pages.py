@@ -45,7 +45,7 @@ def _handler(found: Json, most: int | None) -> None:
     )
     parts = (
         found["business_date"] + (f" in working days of {found['calendar']}" if found["calendar"] else ""),
-        when or "by hand",
+        (when or "by hand") + (f" ({found['overridden']})" if found["overridden"] else ""),
         found["after"] and f"after {' and '.join(found['after'])}",
         found["paused"] or (found["next_fire"] and f"next at {cell(found['next_fire'])}"),
     )

@@ -10,7 +10,9 @@ from tminus.cli.common import AsJson, Date, Parameters, Which, open_desk, subjec
 from tminus.core.errors import UsageError
 lazy from tminus.cli.output import print_json, print_json_list, print_table, say
 lazy from tminus.core.accounting import Json
+lazy from tminus.core.logs import log
 lazy from tminus.operations import breaks as operations
+lazy from tminus.store.executions import instance_name
 
 
 def breaks(
@@ -30,8 +32,12 @@ def breaks(
     """List a reconciled date's open breaks, or resolve some."""
     if sum(map(bool, (resolve, reopen, report))) > 1:
         raise UsageError("give only one of --resolve, --reopen and --report")
+    if note and not resolve:
+        raise UsageError("--reason goes with --resolve ID")
     with open_desk() as desk:
         days = operations.days_of(desk, subject(which, date, parameters))
+        if why := operations.staleness(desk, days):
+            log.warning(f"this result is stale, as {why}; renew it with tminus run --reload")
         if changed := resolve or reopen:
             count, verb = (
                 operations.resolve(desk, days, changed, note, bool(reopen)),
@@ -42,13 +48,15 @@ def breaks(
             operations.write_report(desk, days, report)
             print_json({"file": str(report)}) if as_json else say(f"wrote {report}")
         elif as_json:
-            lines = (line for day in days for line in day.summary)
+            lines = (line | operations.whose(day) for day in days for line in day.summary)
             print_json_list(lines if summary else operations.listed(desk, days, everything))
         else:
             for day in days:
+                if len(days) > 1:
+                    say(f"== {instance_name(day.step_name, operations.whose(day)['parameters'])}")
                 print_summary(day.summary)
-            if not summary:
-                print_breaks(operations.listed(desk, days, everything))
+                if not summary:
+                    print_breaks(operations.listed(desk, [day], everything))
 
 
 def print_summary(lines: list[Json]) -> None:
@@ -70,7 +78,10 @@ def print_breaks(listed: Iterable[Json]) -> None:
         if row["resolved_by"]:
             say(f"    resolved by {row['resolved_by']}: {row['note']}")
         count += row["is_break"] and not row["resolved_by"]
-    say(f"{count:,} open breaks" + "; to close one: --resolve ID --reason TEXT" * bool(count))
+    say(
+        f"{count:,} open break{'s' * (count != 1)}"
+        + "; to close one: --resolve ID --reason TEXT" * bool(count)
+    )
 
 
 def _half(row: Json, side: str) -> str:

@@ -52,7 +52,11 @@ class DatabaseSettings(_Section, frozen=True):
 
 
 class WebSettings(_Section, frozen=True):
+    enabled: bool = True
+    host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] = 9393
+    trusted_proxies: str = "127.0.0.1"  # whose X-Forwarded-For and -Proto count; separated by commas
+    login_hours: Annotated[float, Meta(gt=0, le=8760)] = 12
 
 
 class AlertSettings(_Section, frozen=True):

@@ -1,5 +1,6 @@
 """Lists, resolves and reports a reconciled date's breaks."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,27 +9,65 @@ from sqlalchemy import Connection, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
+from tminus.operations.access import NotFound
 from tminus.operations.desk import Desk, Subject, checked_reason, nothing_ran
 from tminus.reconcile import findings, report
-from tminus.store.break_tables import break_, reconciled, series
+from tminus.store import trail
+from tminus.store.break_tables import IS_OPEN, break_, reconciled, series
 from tminus.store.executions import storable
+from tminus.store.tables import duty, execution, instance, run
+
+_NAME = select(execution.c.name).where(execution.c.job_execution_id == instance.c.job_execution_id)
 
 
 def days_of(desk: Desk, subject: Subject) -> list[Any]:
     """One for each Reconcile step and account."""
     if not (instances := [row.job_instance_id for row in desk.executions(subject)]):
         raise nothing_ran(subject)
-    if found := desk.repository.db.read(
-        lambda c: findings.days(c, reconciled.c.job_instance_id.in_(instances))
-    ):
+    if found := _days(desk, instances):
         return found
     raise UsageError(f"{subject.name} has not reconciled that date; tminus status {subject.name} says why")
 
 
+def days_of_execution(desk: Desk, execution: Any) -> list[Any]:
+    if found := _days(desk, [execution.job_instance_id]):
+        return found
+    raise NotFound(f"execution {execution.job_execution_id} has reconciled nothing")
+
+
+def _days(desk: Desk, instances: list[int]) -> list[Any]:
+    return desk.repository.db.read(lambda c: findings.days(c, reconciled.c.job_instance_id.in_(instances)))
+
+
+def page(desk: Desk, days: Sequence[Any], everything: bool, skip: int, limit: int) -> list[Json]:
+    def of(day: Any) -> Json:
+        wanted = [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
+        count = desk.repository.db.read(lambda c: findings.open_count(c, day.series, day.business_date))
+        found = findings.listed(desk.repository.db, *wanted, skip=skip, limit=limit)
+        return {"step": day.step_name, "summary": day.summary, "open_breaks": count, "breaks": list(found)}
+
+    return list(map(of, days))
+
+
 def listed(desk: Desk, days: Sequence[Any], everything: bool) -> Iterator[Json]:
     for day in days:
-        wanted = [findings.of_day(day.series, day.business_date), *([] if everything else [findings.IS_OPEN])]
-        yield from findings.listed(desk.repository.db, *wanted)
+        wanted = [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
+        yield from (row | whose(day) for row in findings.listed(desk.repository.db, *wanted))
+
+
+def whose(day: Any) -> Json:
+    return {"step": day.step_name, "parameters": json.loads(day.parameters)}
+
+
+def staleness(desk: Desk, days: Sequence[Any]) -> Any:
+    """Why the result may no longer hold."""
+    its_runs = select(run.c.name).where(
+        run.c.id == execution.c.run_id, execution.c.job_instance_id.in_([day.job_instance_id for day in days])
+    )
+    query = select(duty.c.stale).where(
+        duty.c.business_date == days[0].business_date, duty.c.name.in_(its_runs)
+    )
+    return desk.repository.db.read(lambda c: c.scalar(query.where(duty.c.stale.is_not(None)).limit(1)))
 
 
 def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str | None, reopen: bool) -> int:
@@ -47,6 +86,9 @@ def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str
                 f"that date has no break {unknown}; its values may have changed, so list them again"
             )
         findings.resolve(connection, sorted(here), None if reopen else desk.user, note)
+        name = connection.scalar(_NAME.where(instance.c.job_instance_id == days[0].job_instance_id))
+        action, which = "reopen" if reopen else "resolve", " ".join(sorted(here))
+        trail.record(connection, desk.user, action, name, days[0].business_date, note, which)
         touched = {(row.series, row.business_date) for row in rows}
         dates = reconciled.c.business_date.in_({day for _, day in touched})
         return [day for day in findings.days(connection, mine, dates) if day[:2] in touched]

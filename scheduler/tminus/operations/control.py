@@ -35,6 +35,7 @@ def stop(desk: Desk, subject: Subject, force: bool) -> list[Any]:
             evict_by_force(repository, execution.owner, f"stopped by force by {desk.user}")
         else:
             ask_to_stop(repository, execution.job_execution_id, f"stopped by {desk.user}")
+        desk.record("stop", execution.name, execution.business_date, name_of(execution), "forced" * force)
     asked = tables.execution.c.job_execution_id.in_([execution.job_execution_id for execution in running])
     deadline = time.monotonic() + _STOP_SECONDS
     while True:
@@ -50,6 +51,7 @@ def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None)
         day = desk.date(subject.name, subject.date)
         owed = (tables.duty.c.name == subject.name) & (tables.duty.c.business_date == day)
         if steering.give_up(desk, owed, subject.parameters, reason):
+            desk.record("abandon", subject.name, day, reason)
             return f"{subject.name} {day}", Abandoned(only_the_reload=False)
     found = desk.execution(subject)
     latest = history.executions(

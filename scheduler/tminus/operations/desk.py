@@ -1,19 +1,24 @@
 """What every operation works with: the workspace, its repository, and who is asking."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import select
+
 from tminus.core.errors import UsageError
 from tminus.core.names import this_user
+from tminus.operations.access import Access
 from tminus.schedule.dates import parse_date
-from tminus.store import history, tables
+from tminus.store import history, tables, trail
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.executions import instance_name
 from tminus.store.repository import Repository
+lazy from tminus.schedule import roster
+lazy from tminus.schedule.handlers import Handler
 lazy from tminus.workspace.plugins import Plugins, load_plugins
 
 _LONGEST_REASON = 2000
@@ -37,10 +42,21 @@ class Desk:
     repository: Repository
     user: str = field(default_factory=this_user)
     opened_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    access: Access = field(default_factory=Access)
 
     @cached_property
     def plugins(self) -> Plugins:
         return load_plugins(Path(self.repository.settings.workspace))
+
+    def handler(self, name: str) -> Handler:
+        """With the schedule that is in force."""
+        found, stored = self.plugins.handler(name), select(tables.handler).filter_by(name=name)
+        row = self.repository.db.read(lambda connection: connection.execute(stored).first())
+        return replace(found, schedule=roster.in_force(found.schedule, row))
+
+    def record(self, action: str, name: str | None, day: date | None, *details: object) -> None:
+        """In the audit trail."""
+        self.repository.db.write(lambda c: trail.record(c, self.user, action, name, day, *details))
 
     def date(self, name: str, text: str) -> date:
         def before_today(days: int) -> date:

@@ -10,6 +10,7 @@ from tminus.core.accounting import Json
 from tminus.core.errors import BadFile, Refused, UsageError
 from tminus.core.masking import HIDDEN_LINE
 from tminus.core.spreadsheets import guarded, unguarded
+from tminus.operations.access import Role
 from tminus.operations.control import context_of
 from tminus.operations.desk import Desk, checked_reason, name_of
 from tminus.store import history, rejects
@@ -35,9 +36,12 @@ def listed(desk: Desk, execution: Any, closed_too: bool = False, unmasked: bool 
 
 
 def export(desk: Desk, execution: Any, output: TextIO) -> int:
+    """Only those who may mend the rows see their sensitive values."""
     writer, count = csv.writer(output), 0
     writer.writerow(_COLUMNS)
-    for reject in listed(desk, execution, unmasked=True):
+    if unmasked := desk.access.allows(execution.name, Role.OPERATOR):
+        desk.record("export rejects", execution.name, execution.business_date, name_of(execution))
+    for reject in listed(desk, execution, unmasked=unmasked):
         cells = ["" if reject[name] is None else str(reject[name]) for name in _COLUMNS]
         writer.writerow(map(guarded, cells))
         count += 1

@@ -16,8 +16,11 @@ from tminus.store.staleness import member_options
 
 
 def show(desk: Desk, subject: Subject) -> Json:
-    repository, found = desk.repository, desk.execution(subject)
-    number = found.job_execution_id
+    return of_execution(desk, desk.execution(subject))
+
+
+def of_execution(desk: Desk, found: Any) -> Json:
+    repository, number = desk.repository, found.job_execution_id
     counts, open_rejects = repository.db.read(lambda c: instance_counts(c, found.job_name, found.job_key))
     attempts = history.executions(repository, tables.execution.c.job_instance_id == found.job_instance_id)
     is_latest = attempts[0].job_execution_id == number
@@ -32,7 +35,7 @@ def show(desk: Desk, subject: Subject) -> Json:
         "context": history.job_context(repository, number),
         "steps": history.steps(repository, number),
         "files": history.files(repository, number),
-        "history": [_attempt(attempt) for attempt in reversed(attempts)],
+        "history": [_attempt(attempt) for attempt in reversed(attempts) if desk.access.allows(attempt.name)],
     }
 
 

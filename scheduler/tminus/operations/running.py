@@ -10,6 +10,7 @@ from tminus.core.accounting import Json
 from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
 from tminus.core.logs import log
 from tminus.core.status import Purpose, State, Status
+from tminus.operations.access import Role
 from tminus.operations.desk import Desk, Subject, name_of
 from tminus.operations.orders import Order, requests_for
 from tminus.runners.execute import Report, execute, log_ending, logging_for, record_ending, worst
@@ -24,7 +25,7 @@ from tminus.workspace.plugins import launching
 
 def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
     """A report for each request. A failure holds up no later one; a stop or a wrong setting does."""
-    handler = desk.plugins.handler(order.name)
+    handler = desk.handler(order.name)
     for problem in desk.plugins.problems:
         log.warning("a plugin cannot be used", problem=problem)
     for request in requests_for(desk, order, handler):
@@ -34,8 +35,11 @@ def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
 
 
 def trigger(desk: Desk, order: Order) -> list[Json]:
-    handler = desk.plugins.handler(order.name)
-    requests = list(requests_for(desk, order, handler))
+    handler = desk.handler(order.name)
+    return _queue(desk, handler, list(requests_for(desk, order, handler)))
+
+
+def _queue(desk: Desk, handler: Handler, requests: list[Request]) -> list[Json]:
     numbers = queue.enqueue(desk.repository, requests, handler.schedule, datetime.now(UTC))
     return [
         {
@@ -56,22 +60,51 @@ def exit_status(reports: list[Report], is_range: bool) -> int:
 
 def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
     """Ask again for what an execution's run asked for."""
+    latest = _latest_attempt(desk, subject)
+    if error := _refusal(desk, latest):
+        log_ending(report := Report(latest.business_date, error))
+        return report
+    if latest.run_id is None:  # it was launched from Python
+        handler = launching(desk.plugins.job(latest.job_name))
+    else:
+        handler = desk.plugins.handler(latest.name)
+    return _run_one(desk, handler, _request_again(desk, latest, handler, subject.parameters), watcher)
+
+
+def queue_restart(desk: Desk, subject: Subject) -> list[Json]:
+    """The same, for the service to carry out."""
+    latest = _latest_attempt(desk, subject)
+    if error := _refusal(desk, latest):
+        raise error
+    desk.access.require(latest.name, Role.OPERATOR)
+    handler = desk.plugins.handler(latest.name)
+    if latest.run_id is None and not handler.is_a_job:
+        raise Refused(f"it was launched from Python; run the date, or use tminus restart {subject.name}")
+    return _queue(desk, handler, [_request_again(desk, latest, handler, subject.parameters)])
+
+
+def _latest_attempt(desk: Desk, subject: Subject) -> Any:
     repository, found = desk.repository, desk.execution(subject)
     of_instance = tables.execution.c.job_instance_id == found.job_instance_id
-    latest = history.executions(repository, of_instance, limit=1)[0]
+    return history.executions(repository, of_instance, limit=1)[0]
+
+
+def _refusal(desk: Desk, latest: Any) -> Refused | None:
     has_ended_well = latest.status == Status.COMPLETED
     # With a number that increments, asking again for a complete instance would begin a new one.
     if latest.purpose not in (Purpose.LOAD, Purpose.RELOAD) or (
         has_ended_well and not _run_is_unfinished(desk, latest)
     ):
         refusal = AlreadyComplete if latest.state == State.COMPLETED else Refused
-        error = refusal(
+        return refusal(
             f"{name_of(latest)} is {latest.state.lower()}; to replace it, use run --reload --reason TEXT"
         )
-        log_ending(report := Report(latest.business_date, error))
-        return report
-    if latest.run_id is None:  # it was launched from Python
-        handler = launching(desk.plugins.job(latest.job_name))
+    return None
+
+
+def _request_again(desk: Desk, latest: Any, handler: Handler, parameters: dict[str, str]) -> Request:
+    repository = desk.repository
+    if latest.run_id is None:
         earlier = replace(
             handler.schedule.request(handler.name, latest.business_date, datetime.now(UTC), desk.user, ""),
             parameters=history.parameters(repository, latest.job_execution_id),
@@ -80,9 +113,7 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
         )
     else:
         earlier = runs.request_of(history.run_by_id(repository, latest.run_id))
-        handler = desk.plugins.handler(earlier.name)
-    request = replace(earlier, requested_by=desk.user, parameters=earlier.parameters | subject.parameters)
-    return _run_one(desk, handler, request, watcher)
+    return replace(earlier, requested_by=desk.user, parameters=earlier.parameters | parameters)
 
 
 def _run_is_unfinished(desk: Desk, execution: Any) -> bool:

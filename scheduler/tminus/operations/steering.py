@@ -22,10 +22,25 @@ from tminus.store.tables import duty, run
 
 def pause(desk: Desk, name: str, reason: str | None) -> None:
     _set_pause(desk, name, _by("paused", desk, reason))
+    desk.record("pause", name, None, reason)
 
 
 def resume(desk: Desk, name: str) -> None:
     _set_pause(desk, name, None)
+    desk.record("resume", name, None)
+
+
+def set_cron(desk: Desk, name: str, cron: str | None, reason: str | None) -> None:
+    """In place of the code's schedule, which None puts back."""
+    handler, note, now = desk.plugins.handler(name), _by("set", desk, reason), datetime.now(UTC)
+    if handler.is_a_job:
+        raise UsageError(f"{name} is a job, and has no schedule; name its handler")
+    if cron is not None and not (
+        0 < len(cron) <= 200 and roster.with_cron(handler.schedule, cron).next_tick(now)
+    ):
+        raise UsageError("give a cron of up to 200 characters that fires again; to stop the fires, pause it")
+    runs.in_turn(desk.repository, lambda c: roster.set_cron(c, name, handler.schedule, cron, note, now))
+    desk.record("set schedule" if cron else "reset schedule", name, None, cron, reason)
 
 
 def _set_pause(desk: Desk, name: str, note: str | None) -> None:
@@ -73,6 +88,8 @@ def kill(desk: Desk, subject: Subject, reason: str | None) -> list[Json]:
             f"{subject.name} has no run under way{f' for {subject.date}' if subject.date else ''}{hint}"
         )
     ended = repository.db.read(lambda c: runs.find(c, run.c.id.in_([row.id for row in killed])))
+    for row in ended:
+        desk.record("kill", row.name, row.business_date, f"run {row.id}", reason)
     return [
         {"run_id": row.id, "name": row.name, "business_date": row.business_date}
         | {**parameters_of(row.member), "status": row.state}

@@ -10,14 +10,13 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, 
 from tminus.core.accounting import Json, figure_text
 from tminus.reconcile.entries import Summary
 from tminus.reconcile.sides import KEY_MARK
-from tminus.store.break_tables import break_, reconciled, resolution, series
+from tminus.store.break_tables import IS_OPEN, break_, reconciled, resolution, series
 from tminus.store.database import Database
 from tminus.store.tables import execution
 
 _PAGE = 5000
 _INTERNAL = ("id", "series", "job_name", "lone_key", "is_edge", "ordinal")
 COLUMNS = [column.name for column in break_.columns if column.name not in _INTERNAL]
-IS_OPEN = break_.c.is_break & break_.c.resolved_at.is_(None)
 
 
 def days(connection: Connection, *conditions: ColumnElement[bool]) -> list[Any]:
@@ -48,11 +47,13 @@ def open_count(connection: Connection, series_id: str, day: date) -> int:
     return connection.scalar(select(func.count()).where(of_day(series_id, day), IS_OPEN)) or 0
 
 
-def listed(database: Database, *conditions: ColumnElement[bool]) -> Iterator[Json]:
+def listed(
+    database: Database, *conditions: ColumnElement[bool], skip: int = 0, limit: int | None = None
+) -> Iterator[Json]:
     """In a steady order, with no transaction left open."""
     row = break_.c
     order = select(row.id).where(*conditions).order_by(row["class"], row.match_key, row.break_id)
-    numbers = database.read(lambda connection: list(connection.scalars(order)))
+    numbers = database.read(lambda connection: list(connection.scalars(order.offset(skip).limit(limit))))
     for start in range(0, len(numbers), _PAGE):
         page = numbers[start : start + _PAGE]
         query = select(row.id, *row[tuple(COLUMNS)]).where(row.id.in_(page))

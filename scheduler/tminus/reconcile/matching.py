@@ -1,5 +1,6 @@
 """Gives each row of a date its class, as far as the date alone can say."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from tminus.reconcile.reading import add_up
 from tminus.reconcile.sides import Day, Side
 from tminus.store.break_tables import SIDES
 
+_BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TIME = Field("time", Kind.TIMESTAMP)
 
 
@@ -102,8 +104,9 @@ class Matcher:
         return bool(time and self.window and any(abs(time - edge) <= self.window for edge in edges))
 
     def _half(self, number: int, row: dict[str, Any]) -> Half:
-        time = row["time"] and self._local(number, row["time"], row["key"])
-        values = row["currency"], row["amount"], row["fee"], row["status"], time or None
+        has_clock = row["time"] and not _BARE_DATE.fullmatch(row["time"])
+        time = self._local(number, row["time"], row["key"]) if has_clock else None
+        values = row["currency"], row["amount"], row["fee"], row["status"], time
         return Half(self.date, 1, *values, row["file"], row["line"] and int(row["line"]), row["identity"])
 
     def _local(self, number: int, text: str, key: str | None) -> datetime:

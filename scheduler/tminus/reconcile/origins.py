@@ -1,5 +1,6 @@
 """Finds the file and the line of a statement's row in the kept files, where its table does not say."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -36,7 +37,8 @@ class Loader:
     writer: TableWriter
 
     @classmethod
-    def of(cls, job: Job, source: Table | str) -> Loader | None:
+    def of(cls, job: Job, source: Table | str, is_named: bool) -> Loader | None:
+        """Unless the job `is_named` as the side's loader, a step counts only if its table is the side's."""
         steps = filter(None, map(chunk_step_in, job.steps.values()))
         found = [
             cls(step.input, step.output)
@@ -44,7 +46,7 @@ class Loader:
             if isinstance(step.input, MultiFileReader) and isinstance(step.output, TableWriter)
         ]
         named = [each for each in found if str(each.writer.table).lower() in str(source).lower()]
-        return next(iter(named or found), None)
+        return next(iter(named or found * is_named), None)
 
     def identity(self, has: Callable[[str], bool], key: Sequence[str]) -> list[str]:
         """The columns that tell its rows apart: the table's own key, or else the match key."""
@@ -85,13 +87,14 @@ class Origins:
     def fill_in(self, halves: Sequence[Half]) -> None:
         if not (self._files and (halves := [half for half in halves if half.identity and not half.file])):
             return
-        wanted, found = hashes_of(pa.array([half.identity for half in halves])), dict[int, tuple[str, int]]()
+        wanted, found = hashes_of(pa.array([half.identity for half in halves])), defaultdict(list)
         for number, file in enumerate(self._files):
             rows: Any = self._blocks.take(number)
             for row in rows.filter(pc.is_in(rows["hash"], wanted)).to_pylist():
-                found.setdefault(row["hash"], (file, row["line"]))
+                found[row["hash"]].append((file, row["line"]))
         for half, hashed in zip(halves, wanted.to_pylist(), strict=True):
-            half.file, half.line = found.get(hashed, (None, None))
+            # Where a table has no key of its own, rows that share the match key take its lines in turn.
+            half.file, half.line = found[hashed].pop(0) if found[hashed] else (None, None)
 
 
 def _columns(

@@ -11,6 +11,7 @@ from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling
 from tminus.core.errors import TminusError
+from tminus.reconcile.column_types import TOO_LARGE
 from tminus.reconcile.entries import Summary
 from tminus.reconcile.sides import Selection
 from tminus.sql.queries.cursors import Stream
@@ -46,6 +47,8 @@ def _typed(selection: Selection, rows: pa.RecordBatch) -> pa.RecordBatch:
         field = Field(name, Kind.DECIMAL, precision=DIGITS, scale=PLACES)
         columns[name], problems = convert(rows[name], field, Spelling("."))
         for row, reason in problems.items():
+            if rows[name][row].as_py() == TOO_LARGE:
+                reason = "is a float that is too large to hold cents; store it as a decimal or as text"
             raise TminusError(f"in the {selection.name}, the {name} of {rows['key'][row].as_py()!r} {reason}")
     return pa.record_batch(columns)
 

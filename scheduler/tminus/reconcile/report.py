@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -36,13 +37,16 @@ def write_both(database: Database, day: Any) -> None:
 def write(database: Database, day: Any, path: Path) -> None:
     """It gets its name once it is whole."""
     breaks = findings.listed(database, findings.of_day(day.series, day.business_date), break_.c.is_break)
-    path.parent.mkdir(parents=True, exist_ok=True)
     part = path.with_name(f".{uuid4().hex}.part")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         (_write_xlsx if path.suffix.lower() == ".xlsx" else _write_csv)(part, day.summary, breaks)
         part.replace(path)
+    except (OSError, xlsxwriter.exceptions.FileCreateError) as error:
+        raise TminusError(f"cannot write the report in {path.parent}: {error}") from None
     finally:
-        part.unlink(missing_ok=True)
+        with suppress(OSError):
+            part.unlink()
 
 
 def _is_money(name: str) -> bool:
@@ -64,15 +68,12 @@ def _write_csv(path: Path, summary: list[Json], breaks: Iterable[Json]) -> None:
 
 
 def _write_xlsx(path: Path, summary: list[Json], breaks: Iterator[Json]) -> None:
-    try:
-        with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
-            formats = book.add_format({"bold": True}), book.add_format({"num_format": "0.00######"})
-            _fill(book.add_worksheet("Summary"), _SUMMARY, summary, *formats)
-            sheet = book.add_worksheet("Breaks")
-            while _fill(sheet, _BREAKS, islice(breaks, _SHEET_ROWS), *formats) == _SHEET_ROWS:
-                sheet = book.add_worksheet(f"Breaks {len(book.worksheets())}")
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise TminusError(f"cannot write the report in {path.parent}: {error}") from None
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        formats = book.add_format({"bold": True}), book.add_format({"num_format": "0.00######"})
+        _fill(book.add_worksheet("Summary"), _SUMMARY, summary, *formats)
+        sheet = book.add_worksheet("Breaks")
+        while _fill(sheet, _BREAKS, islice(breaks, _SHEET_ROWS), *formats) == _SHEET_ROWS:
+            sheet = book.add_worksheet(f"Breaks {len(book.worksheets())}")
 
 
 def _fill(sheet: Any, names: list[str], rows: Iterable[Json], bold: Any, money: Any) -> int:

@@ -19,7 +19,8 @@ _HASHES = pa.schema([("key", pa.int64()), ("row", pa.int64())])
 
 def can_sieve(selections: Sequence[Selection], compare: Sequence[str]) -> bool:
     kinds = {each.database.backend.kind for each in selections}
-    return kinds == {"postgresql"} and {"currency", "amount"} <= set(compare)
+    is_exact = not any(each.has_floats for each in selections)
+    return kinds == {"postgresql"} and is_exact and {"currency", "amount"} <= set(compare)
 
 
 def read_hashes(

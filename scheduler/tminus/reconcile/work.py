@@ -56,7 +56,9 @@ def reconcile(definition: Reconcile, step: StepContext) -> None:
         )
         for name, side in zip(SIDES, sides, strict=True)
     ]
-    loader = Loader.of(sides[0].loaded_by, sides[0].source) if sides[0].loaded_by else None
+    loader = Loader.of(sides[0].loaded_by or job.definition, sides[0].source, bool(sides[0].loaded_by))
+    assert job.execution
+    load = loads[0] or job.execution.instance_id
     key = [
         name if isinstance(name := sides[0].columns.get(each, each), str) else each
         for each in definition.key_columns
@@ -69,7 +71,7 @@ def reconcile(definition: Reconcile, step: StepContext) -> None:
         selections, matcher, identity, repository.settings.state_folder("scratch"), job.check
     ) as comparison:
         empty = Origins(comparison.scratch_file())
-        origins = comparison.beside(_filled, empty, loader, identity, loads[0], day, step)
+        origins = comparison.beside(_filled, empty, loader, identity, load, day, step)
         comparison.read()
         _store(definition, step, day, _located(comparison.entries(), origins.result()), comparison.summary)
 
@@ -223,7 +225,7 @@ def _alert(connection: Connection, step: StepContext, day: date, count: int, sum
         connection,
         name[:200],
         outbox.Kind.BREAKS,
-        f"{name} has {count:,} open breaks",
+        f"{name} has {count:,} open break{'s' * (count > 1)}",
         [command, *details],
         datetime.now(UTC),
     )

@@ -21,7 +21,7 @@ from tminus.core.errors import UsageError, suggest
 _TICK = timedelta(microseconds=1)
 _SATURDAY, _SUNDAY = 6, 0
 _WEEKDAY_NAMES = "SUN MON TUE WED THU FRI SAT"
-_SHORTHANDS = {
+SHORTHANDS = {
     "@HOURLY": "0 * * * *",
     "@DAILY": "0 0 * * *",
     "@MIDNIGHT": "0 0 * * *",
@@ -161,7 +161,7 @@ _UNIX_WEEKDAY = _Field("weekday", 0, 7, _WEEKDAY_NAMES)
 def _parse(expression: str) -> tuple[dict[str, str], DayRule]:
     """CronTrigger's arguments, and the rule for days, where the dialects go beyond it."""
     text = expression.strip().upper()
-    parts = _SHORTHANDS.get(text, text).split()
+    parts = SHORTHANDS.get(text, text).split()
     if len(parts) not in (5, 6, 7):
         raise ValueError(
             "write 'second minute hour day month weekday [year]' as in '0 30 2 * * ?', "

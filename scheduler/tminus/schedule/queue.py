@@ -13,7 +13,7 @@ from tminus.core.status import State
 from tminus.schedule.holds import reason_to_hold
 from tminus.schedule.policy import Schedule
 from tminus.schedule.progress import subject_of
-from tminus.store import duties, runs
+from tminus.store import duties, runs, trail
 from tminus.store.executions import inserted_id
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
@@ -68,4 +68,7 @@ def _add(connection: Connection, request: Request, schedule: Schedule, fire: str
         connection.execute(
             insert(duty), [duties.new(replace(request, member=m), schedule.after) for m in members]
         )
+    action, given = "reload" if request.reload else "run", request.parameters.items()
+    details = " ".join(f"{name}={value}" for name, value in given), "forced" * request.force, request.reason
+    trail.record(connection, request.requested_by, action, request.name, request.business_date, *details)
     return inserted_id(connection, run, request.values() | {"fire": fire} | values)

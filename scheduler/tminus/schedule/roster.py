@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -28,7 +29,8 @@ def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool
     """Unless these are all, one that is missing may be in a broken file, and goes on firing."""
     known, news = rows(connection), []
     for name, schedule in schedules.items():
-        text, row = msgspec.json.encode(schedule).decode(), known.get(name)
+        schedule = in_force(schedule, row := known.get(name))
+        text = msgspec.json.encode(schedule).decode()
         if row is None:
             news.append({"name": name, "schedule": text} | _new(schedule, now))
         elif row.gone_at and now - row.gone_at > _REMEMBERED:
@@ -42,6 +44,33 @@ def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool
             update(handler).where(handler.c.name.in_(gone)).values(gone_at=now, next_fire=None)
         )
         alerts.handlers_are_gone(connection, [name for name in gone if known[name].next_fire], now)
+
+
+def with_cron(schedule: Schedule, cron: str) -> Schedule:
+    """Whether it fires once a day must stay, as that is how its duties are named."""
+    if not schedule.zone:
+        raise UsageError('a cron needs a zone; give the handler one in its code, as in zone="UTC"')
+    changed = replace(schedule, cron=cron, every=None)
+    if changed.is_by_time != schedule.is_by_time:
+        how = "several times" if schedule.is_by_time else "at most once"
+        raise UsageError(f"this handler fires {how} a day, and only its code can change that")
+    return changed
+
+
+def in_force(schedule: Schedule, row: Any) -> Schedule:
+    """With the cron that a person has set, for as long as that suits the code's schedule."""
+    with suppress(UsageError):
+        return with_cron(schedule, row.own_cron) if row and row.own_cron else schedule
+    return schedule
+
+
+def set_cron(
+    connection: Connection, name: str, schedule: Schedule, cron: str | None, note: str, now: datetime
+) -> None:
+    """None puts back the code's `schedule`."""
+    sync(connection, {name: schedule}, False, now)
+    _change(connection, name, own_cron=cron, own_cron_note=cron and note)
+    sync(connection, {name: schedule}, False, now)
 
 
 def set_pause(connection: Connection, name: str, pause: str | None, now: datetime) -> bool:

@@ -79,6 +79,7 @@ reconciled = Table(
     Column("summary", JSON, nullable=False),
     Column("report", Text),  # its path, without the ending
     Index("tminus_reconciled_instance", "job_instance_id"),
+    Index("tminus_reconciled_date", "business_date"),
     **OPTIONS,
 )
 
@@ -106,6 +107,8 @@ break_ = Table(
     Index("tminus_break_id", "break_id"),
     **OPTIONS,
 )
+
+IS_OPEN = break_.c.is_break & break_.c.resolved_at.is_(None)
 
 resolution = Table(
     "tminus_resolution",

@@ -17,7 +17,7 @@ from tminus.core.errors import AlreadyComplete, AlreadyRunning, LeaseLost, Refus
 from tminus.core.parameters import BoundParameters, as_text
 from tminus.core.secrets import mask
 from tminus.core.status import SETTLED, UNDER_WAY, Purpose, State, Status
-from tminus.store import checkpoints, contexts, lease, staleness, tables
+from tminus.store import checkpoints, contexts, lease, staleness, tables, trail
 from tminus.store.checkpoints import Edition
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
@@ -82,8 +82,8 @@ class Execution:
         self._spring = repository.spring
         self._looked_at = 0.0
 
-    def start(self, restartable: bool = True) -> None:
-        self._restartable = restartable
+    def start(self, restartable: bool = True, flow: Json | None = None) -> None:
+        self._restartable, self._flow = restartable, flow
         self.repository.db.read(self._refuse_if_not_due)
         self._lease = self.repository.lease
         self.repository.db.write(self._add_instance)
@@ -145,14 +145,19 @@ class Execution:
                         **ids,
                     )
                 )
+        cause, day = self.cause, self.parameters.business_date
+        name = _name_for(connection, cause, instance) or self.job_name
         connection.execute(
             insert(tables.execution).values(
                 job_instance_id=self.instance_id,
                 owner=self.repository.token,
                 host=socket.gethostname(),
-                **vars(self.cause) | ids,
+                **vars(cause) | ids | {"name": name, "day": day, "flow": self._flow},
             )
         )
+        if cause.run_id is None:  # a run is in the trail already
+            what = instance_name(self.job_name, self.parameters.identity)
+            trail.record(connection, cause.requested_by, cause.purpose, name, day, what, cause.reason)
         self._supersede_interrupted_reloads(connection)
         # A day that is being reloaded is still whole.
         state = instance.state if instance.state in SETTLED else State.RUNNING
@@ -209,6 +214,16 @@ class Execution:
                 staleness.instance_changed(connection, self.instance_id, "was reloaded")
 
         self.repository.db.write(close)
+
+
+def _name_for(connection: Connection, cause: Cause, instance: Any) -> Any:
+    """Mending or abandoning belongs to the handler that did the load."""
+    if cause.run_id is not None:
+        return connection.scalar(select(tables.run.c.name).filter_by(id=cause.run_id))
+    if cause.purpose in (Purpose.MEND, Purpose.ABANDON):
+        earlier = select(tables.execution.c.name).filter_by(job_execution_id=instance.job_execution_id)
+        return connection.scalar(earlier)
+    return None
 
 
 def ask_to_stop(repository: Repository, execution_id: int, message: str) -> None:

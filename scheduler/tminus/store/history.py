@@ -9,8 +9,9 @@ from sqlalchemy import ColumnElement, Select, select
 
 from tminus.core.accounting import Json
 from tminus.core.changes import living_form
-from tminus.core.status import State
+from tminus.core.status import WITH_BREAKS, State
 from tminus.store import contexts, tables
+from tminus.store.break_tables import IS_OPEN, break_, reconciled
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import STEP_COUNTS
 from tminus.store.tables import execution, fetched_file, instance, run
@@ -72,12 +73,19 @@ def days(repository: Repository, name: str | None, limit: int) -> list[Json]:
     rows = _rows(repository, query.limit(limit))
     wanted = select(_days).where(_days.c.job_instance_id.in_([row.job_instance_id for row in rows]))
     views = {view.job_instance_id: view for view in _rows(repository, wanted)}
+    is_open = sa.exists().where(
+        break_.c.series == reconciled.c.series, break_.c.business_date == reconciled.c.business_date, IS_OPEN
+    )
+    broken = select(reconciled.c.job_instance_id).where(reconciled.c.job_instance_id.in_(views), is_open)
+    with_breaks = {row.job_instance_id for row in _rows(repository, broken)}
     return [
         {
             "job": row.job_name,
             "business_date": row.business_date,
             "parameters": json.loads(row.parameters),
-            "state": views[row.job_instance_id].state,
+            "state": WITH_BREAKS
+            if row.job_instance_id in with_breaks and row.state == State.COMPLETED
+            else views[row.job_instance_id].state,
             **vars(tables.counts_of(views[row.job_instance_id])),
             "open_rejects": int(views[row.job_instance_id].open_rejects),
             "execution_id": row.job_execution_id,

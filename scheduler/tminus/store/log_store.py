@@ -12,6 +12,7 @@ from tminus.core.errors import Stopped, TminusError
 from tminus.store.database import Database
 from tminus.store.tables import log_line
 
+FILE_TOTALS = "file adds up"  # an event
 _FLUSH_SECONDS = 0.5
 _MOST_WAITING = 100_000  # in an outage the oldest go; stderr still has them
 
@@ -54,19 +55,22 @@ class LogBuffer:
         self._waiting.extendleft(reversed(lines))
 
 
-def read_lines(database: Database, run_id: int | None, execution_id: int | None) -> list[Json]:
+def read_lines(
+    database: Database, run_id: int | None, execution_id: int | None, last: int | None = None
+) -> list[Json]:
     """An execution's lines, among those that its run wrote outside any execution."""
     wanted: ColumnElement[bool] = (log_line.c.run_id == run_id) & log_line.c.job_execution_id.is_(None)
     if execution_id is not None:
         own = log_line.c.job_execution_id == execution_id
         wanted = own if run_id is None else own | wanted
-    return _events(database, wanted)
+    return _events(database, wanted, last)
 
 
-def read_run_lines(database: Database, run_id: int) -> list[Json]:
-    return _events(database, log_line.c.run_id == run_id)
+def read_run_lines(database: Database, run_id: int, last: int | None = None) -> list[Json]:
+    return _events(database, log_line.c.run_id == run_id, last)
 
 
-def _events(database: Database, wanted: ColumnElement[bool]) -> list[Json]:
-    query = select(log_line.c.event).where(wanted).order_by(log_line.c.id)
-    return database.read(lambda connection: list(connection.scalars(query)))
+def _events(database: Database, wanted: ColumnElement[bool], last: int | None) -> list[Json]:
+    # With the bare id, a planner may read the whole table backwards to spare itself the sort.
+    query = select(log_line.c.event).where(wanted).order_by((log_line.c.id + 0).desc()).limit(last)
+    return database.read(lambda connection: list(connection.scalars(query)))[::-1]

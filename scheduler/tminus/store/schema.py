@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Dialect, Table, insert, inspect, select
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from tminus.core.errors import UsageError
-from tminus.store import break_tables, tables  # noqa: F401 (it adds its tables to the repository's)
+from tminus.store import access_tables, break_tables, tables  # noqa: F401 (they add to the repository's)
 from tminus.store.database import Database
 from tminus.store.spring_tables import SpringTables
 

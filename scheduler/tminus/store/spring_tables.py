@@ -43,6 +43,7 @@ class SpringTables:
             ),
             *_progress_columns(),
             Index(f"{prefix.lower()}job_execution_instance", "job_instance_id"),
+            Index(f"{prefix.lower()}job_execution_status", "status", "job_execution_id"),
         )
         self.parameter = self._table(
             "JOB_EXECUTION_PARAMS",

@@ -182,6 +182,8 @@ handler = Table(
     Column("next_fire", Moment),
     Column("gone_at", Moment),
     Column("pause", Text),  # who paused it, and why
+    Column("own_cron", String(200)),  # a person has set it in place of the code's
+    Column("own_cron_note", Text),
     Index("tminus_handler_next", "next_fire"),
     **OPTIONS,
 )
@@ -239,8 +241,9 @@ run = Table(
     UniqueConstraint("name", "fire", "member", name="tminus_run_fire"),
     Index("tminus_run_duty", "name", "slot", "member"),
     Index("tminus_run_queue", "not_before", "id"),
-    Index("tminus_run_date", "name", "business_date"),
-    Index("tminus_run_state", "state"),
+    Index("tminus_run_date", "business_date", "name"),
+    Index("tminus_run_state", "state", "id"),
+    Index("tminus_run_name", "name", "id"),
     **OPTIONS,
 )
 
@@ -272,6 +275,12 @@ execution = Table(
     Column("requested_by", String(200), nullable=False),
     Column("reason", Text),
     *_count_columns(),
+    Column("name", String(100), nullable=False),  # its run's, or else its job's; roles go by it
+    Column("day", Date),  # its instance's business date
+    Column("flow", JSON),  # its outline, if it is more than one step
+    Index("tminus_execution_name", "name", "job_execution_id"),
+    Index("tminus_execution_day", "day", "name"),
+    Index("tminus_execution_rejected", "rejected_count"),
     Index("tminus_execution_instance", "job_instance_id"),
     Index("tminus_execution_run", "run_id"),
     Index("tminus_execution_owner", "owner"),

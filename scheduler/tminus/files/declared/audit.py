@@ -1,7 +1,7 @@
 """Reads a date's files once before any row is written, and refuses them unless all that they state holds."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from decimal import Context, localcontext
+from decimal import Context, Decimal, localcontext
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ from tminus.files.declared.reading import NoHeader, Reading
 from tminus.files.declared.scanner import Sheet
 from tminus.files.declared.sidecars import Delivery, Sidecars
 from tminus.files.declared.tallies import measures_of, tally
+from tminus.store.log_store import FILE_TOTALS
+
+_MOST_SHOWN = 20
 
 
 class Audit:
@@ -85,6 +88,12 @@ class Audit:
         ledger.end_file()
         facts.end_file(file)
         self._check_balances(file, in_file)
+        names = {total.measure: str(total) for total in self._measures}
+        if totals := [
+            f"{names[measure]}{f' in {group}' if group else ''}: {figure_text(Decimal(figure))}"
+            for (measure, group), figure in ledger.by_file[file].items()
+        ]:
+            log.debug(FILE_TOTALS, file=file, totals="; ".join(totals[:_MOST_SHOWN]))
 
     def _is_a_later_part(self, reading: Reading, path: Path) -> bool:
         tags = [

@@ -37,6 +37,7 @@ def upgrade() -> None:
         _in_repository()
         _scheduler()
         _reconciliation()
+        _access()
         _spring_batch(prefix)
         op.execute(_DAYS_VIEW)
 
@@ -112,8 +113,9 @@ def _in_repository() -> None:
         UniqueConstraint("name", "fire", "member", name="tminus_run_fire"),
         Index("tminus_run_duty", "name", "slot", "member"),
         Index("tminus_run_queue", "not_before", "id"),
-        Index("tminus_run_date", "name", "business_date"),
-        Index("tminus_run_state", "state"),
+        Index("tminus_run_date", "business_date", "name"),
+        Index("tminus_run_state", "state", "id"),
+        Index("tminus_run_name", "name", "id"),
         **_MYSQL,
     )
     op.create_table(
@@ -138,6 +140,11 @@ def _in_repository() -> None:
         *_required(host=String(255), requested_by=String(200)),
         *_optional(reason=Text),
         *_required(**_COUNTS),
+        *_required(name=String(100)),
+        *_optional(day=Date, flow=JSON),
+        Index("tminus_execution_name", "name", "job_execution_id"),
+        Index("tminus_execution_day", "day", "name"),
+        Index("tminus_execution_rejected", "rejected_count"),
         Index("tminus_execution_instance", "job_instance_id"),
         Index("tminus_execution_run", "run_id"),
         Index("tminus_execution_owner", "owner"),
@@ -170,7 +177,7 @@ def _scheduler() -> None:
         "tminus_handler",
         *_key(name=String(100)),
         *_required(schedule=_LONG_TEXT, known_since=_TIME, fired_until=_TIME),
-        *_optional(next_fire=_TIME, gone_at=_TIME, pause=Text),
+        *_optional(next_fire=_TIME, gone_at=_TIME, pause=Text, own_cron=String(200), own_cron_note=Text),
         Index("tminus_handler_next", "next_fire"),
         **_MYSQL,
     )
@@ -202,6 +209,34 @@ def _scheduler() -> None:
     )
 
 
+def _access() -> None:
+    op.create_table("tminus_user", *_key(name=String(100)), *_required(password_hash=String(200)), **_MYSQL)
+    op.create_table(
+        "tminus_grant",
+        *_key(user_name=String(100), pattern=String(100)),
+        *_required(role=String(10)),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_token",
+        *_key(id=String(12)),
+        *_required(sha256=String(64), user_name=String(100), kind=String(10), label=String(200)),
+        *_required(created_at=_TIME, expires_at=_TIME),
+        Index("tminus_token_user", "user_name"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_audit",
+        _serial("id"),
+        *_required(done_at=_TIME, done_by=String(200), action=String(20)),
+        *_optional(name=String(100), business_date=Date),
+        *_required(detail=Text),
+        Index("tminus_audit_name", "name", "id"),
+        Index("tminus_audit_date", "business_date"),
+        **_MYSQL,
+    )
+
+
 def _reconciliation() -> None:
     amount = sa.Numeric(30, 8).with_variant(Text(), "sqlite")
     half = {"date": Date, "rows": BigInteger, "currency": Text, "amount": amount, "fee": amount}
@@ -219,6 +254,7 @@ def _reconciliation() -> None:
         *_required(job_instance_id=BigInteger, summary=JSON),
         *_optional(report=Text),
         Index("tminus_reconciled_instance", "job_instance_id"),
+        Index("tminus_reconciled_date", "business_date"),
         **_MYSQL,
     )
     op.create_table(
@@ -270,6 +306,7 @@ def _spring_batch(prefix: str) -> None:
         *progress(),
         reference("JOB_INSTANCE"),
         Index(f"{prefix.lower()}job_execution_instance", "job_instance_id"),
+        Index(f"{prefix.lower()}job_execution_status", "status", "job_execution_id"),
         **_MYSQL,
     )
     op.create_table(

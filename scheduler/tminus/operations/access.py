@@ -1,0 +1,50 @@
+"""Roles: what someone may see and do, by handler."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from tminus.core.errors import UsageError
+
+ALL = "*"
+
+
+class NotFound(UsageError):
+    """It does not exist, or may not be seen: the two look alike."""
+
+
+class Forbidden(UsageError):
+    pass
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+    def covers(self, other: Role) -> bool:
+        return list(Role).index(self) >= list(Role).index(other)
+
+
+@dataclass(frozen=True)
+class Access:
+    """By default everything: whoever has the command line has the database's password."""
+
+    grants: Mapping[str, Role] = field(default_factory=lambda: {ALL: Role.ADMIN})  # by pattern
+
+    def allows(self, name: str, role: Role = Role.VIEWER) -> bool:
+        return any(own.covers(role) and fnmatchcase(name, pattern) for pattern, own in self.grants.items())
+
+    def allows_all(self, role: Role = Role.VIEWER) -> bool:
+        return ALL in self.grants and self.grants[ALL].covers(role)
+
+    def allows_some(self, role: Role) -> bool:
+        return any(own.covers(role) for own in self.grants.values())
+
+    def require(self, name: str | None, role: Role = Role.VIEWER) -> None:
+        """None stands for what does not exist."""
+        if name is None or not self.allows(name):
+            raise NotFound("there is nothing here")
+        if not self.allows(name, role):
+            raise Forbidden(f"this needs the role {role} for {name}")

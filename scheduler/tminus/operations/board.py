@@ -1,0 +1,192 @@
+"""The grid of handlers by business date, and what needs a person."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from tminus.core.accounting import Json
+from tminus.core.errors import UsageError
+from tminus.core.status import State
+from tminus.operations import overview
+from tminus.operations.access import Role
+from tminus.operations.desk import Desk
+from tminus.operations.standing import MISSING, standings
+from tminus.schedule import roster
+from tminus.schedule.fires import schedule_of
+from tminus.schedule.outlook import calendar_troubles
+from tminus.schedule.policy import Schedule
+from tminus.store.break_tables import IS_OPEN, break_, reconciled
+from tminus.store.checkpoints import Edition
+from tminus.store.duties import Outcome
+from tminus.store.tables import alert, checkpoint, duty, execution, instance
+
+DAYS = 14
+HANDLERS = 100  # on a page
+_MOST_OLD_DATES = 30
+_MOST_TROUBLES = 50
+
+
+class Mark(StrEnum):
+    DONE = "done"
+    RUNNING = "running"
+    WAITING = "waiting"
+    LATE = "late"
+    FAILED = "failed"
+    BREAKS = "breaks"
+    REJECTS = "rejects"
+    MISSING = "missing"
+    SKIPPED = "skipped"
+    HOLIDAY = "holiday"
+    NONE = "none"
+
+
+_MARKS: dict[str, Mark] = {
+    State.COMPLETED: Mark.DONE,
+    State.RUNNING: Mark.RUNNING,
+    MISSING: Mark.MISSING,
+    **dict.fromkeys((State.FAILED, State.KILLED, State.STOPPED), Mark.FAILED),
+    **dict.fromkeys((State.SKIPPED, State.ABANDONED, State.REFUSED), Mark.SKIPPED),
+}
+_TROUBLES = (Mark.FAILED, Mark.LATE, Mark.MISSING, Mark.BREAKS, Mark.REJECTS)  # the gravest first
+
+
+def mark_of(state: str) -> Mark:
+    return _MARKS.get(state, Mark.WAITING)
+
+
+def schedules_of(desk: Desk, known: dict[str, Any]) -> dict[str, Schedule]:
+    """Those in force that the user may see. A handler whose plugin is broken keeps its last."""
+    found = {name: handler.schedule for name, handler in desk.plugins.handlers.items()}
+    found |= {name: schedule_of(row) for name, row in known.items() if not row.gone_at}
+    return {name: found[name] for name in sorted(found) if desk.access.allows(name)}
+
+
+def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
+    now = datetime.now(UTC)
+
+    def read(connection: Connection) -> Json:
+        schedules = schedules_of(desk, known := roster.rows(connection))
+        today = max((each.day_of(now) for each in schedules.values()), default=now.date())
+        last = until or today - timedelta(all(each.days_back for each in schedules.values()))
+        days = [last - timedelta(back) for back in reversed(range(DAYS))]
+        owed = select(duty.c.business_date).distinct().where(duty.c.outcome == Outcome.OPEN)
+        owed = owed.where(duty.c.name.in_(schedules), duty.c.business_date.is_not(None))
+        older = connection.scalars(owed.order_by(duty.c.business_date.desc()).limit(_MOST_OLD_DATES)).all()
+        cells = cells_of(connection, schedules, known, now, {*days, *older})
+        names = [name for name, each in schedules.items() if cells[name] or not each.is_a_job]
+        troubles = list(_troubles(cells))
+        return {
+            "dates": days,
+            "handlers": [
+                {"name": name, "paused": bool(name in known and known[name].pause)}
+                | {"cells": [cells[name].get(day) or _blank(schedules[name], day) for day in days]}
+                for name in names[page * HANDLERS :][:HANDLERS]
+            ],
+            "has_more": len(names) > (page + 1) * HANDLERS,
+            "troubles": sorted(troubles, key=_urgency)[:_MOST_TROUBLES],
+            "trouble_count": len(troubles),
+            "problems": _problems(desk, connection, schedules, now),
+            "is_served": bool(overview.services(connection)),
+        }
+
+    return desk.repository.db.read(read)
+
+
+def cells_of(
+    connection: Connection,
+    schedules: dict[str, Schedule],
+    known: dict[str, Any],
+    now: datetime,
+    days: Collection[date],
+) -> dict[str, dict[date, Json]]:
+    left = {Mark.REJECTS: _open_rejects(connection, days), Mark.BREAKS: _open_breaks(connection, days)}
+
+    def cell(name: str, standing: Json) -> Json:
+        day, mark = standing["business_date"], mark_of(standing["state"])
+        causes = (each for each in standing["undone"] if each["message"])
+        cause = min(causes, key=lambda each: mark_of(each["state"]) != mark, default=None)
+        found = {
+            "date": day,
+            "state": standing["state"],
+            "done": standing["done"],
+            "total": standing["total"],
+        }
+        found |= {
+            "cause": cause and cause["message"],
+            "stale": standing["stale"] and standing["stale"]["reason"],
+        }
+        if mark in (Mark.WAITING, Mark.MISSING) and standing["is_late"]:
+            mark = Mark.LATE
+        for kind, counts in left.items() if mark == Mark.DONE else ():
+            if (name, day) in counts:
+                mark, (found["count"], found["execution_id"]) = kind, counts[name, day]
+        return found | {"mark": mark}
+
+    return {
+        name: {day: cell(name, standing) for day, standing in dates.items()}
+        for name, dates in standings(connection, schedules, known, now, days).items()
+    }
+
+
+def _blank(schedule: Schedule, day: date) -> Json:
+    with suppress(UsageError):
+        if schedule.calendar and not schedule.calendar.is_working_day(day):
+            return {"date": day, "mark": Mark.HOLIDAY}
+    return {"date": day, "mark": Mark.NONE}
+
+
+def _troubles(cells: dict[str, dict[date, Json]]) -> Iterator[Json]:
+    for name, dates in cells.items():
+        yield from (
+            {"name": name, **cell} for cell in dates.values() if cell["mark"] in _TROUBLES or cell["stale"]
+        )
+
+
+def _urgency(trouble: Json) -> tuple[int, int]:
+    rank = _TROUBLES.index(trouble["mark"]) if trouble["mark"] in _TROUBLES else len(_TROUBLES)
+    return rank, -trouble["date"].toordinal()
+
+
+def _open_breaks(connection: Connection, days: Collection[date]) -> dict[tuple[str, date], tuple[int, int]]:
+    own = (break_.c.series == reconciled.c.series) & (break_.c.business_date == reconciled.c.business_date)
+    count = select(func.count()).where(own, IS_OPEN).scalar_subquery()
+    of_days = reconciled.c.business_date.in_(days) & (
+        reconciled.c.job_instance_id == instance.c.job_instance_id
+    )
+    return _by_cell(connection, count, of_days)
+
+
+def _open_rejects(connection: Connection, days: Collection[date]) -> dict[tuple[str, date], tuple[int, int]]:
+    own = (checkpoint.c.job_name == instance.c.job_name) & (checkpoint.c.job_key == instance.c.job_key)
+    count = select(func.sum(checkpoint.c.rejected_count - checkpoint.c.dismissed_count))
+    count = count.where(own, checkpoint.c.state == Edition.LIVE)
+    had_some = (execution.c.rejected_count > 0) & execution.c.day.in_(days)
+    return _by_cell(connection, count.scalar_subquery(), had_some)
+
+
+def _by_cell(connection: Connection, count: Any, condition: Any) -> dict[tuple[str, date], tuple[int, int]]:
+    """The sum over a cell's instances, and the latest execution of one that has some."""
+    query = select(execution.c.name, execution.c.day, execution.c.job_execution_id, count).where(
+        condition,
+        execution.c.job_execution_id == instance.c.job_execution_id,
+        execution.c.job_instance_id == instance.c.job_instance_id,
+    )
+    found: dict[tuple[str, date], tuple[int, int]] = {}
+    for name, day, number, its_count in connection.execute(query):
+        if its_count:
+            found[name, day] = found.get((name, day), (0, 0))[0] + int(its_count), number
+    return found
+
+
+def _problems(desk: Desk, connection: Connection, schedules: dict[str, Schedule], now: datetime) -> list[str]:
+    """A broken plugin or a failed alert may name any handler."""
+    found = list(calendar_troubles(schedules, now))
+    if desk.access.allows_all(Role.VIEWER):
+        unsent = select(alert.c.error).where(alert.c.not_before.is_not(None), alert.c.error.is_not(None))
+        found += desk.plugins.problems
+        found += [f"an alert is not sent: {error}" for error in connection.scalars(unsent.limit(1))]
+    return found

@@ -1,0 +1,59 @@
+"""For a process that never imports the plugins: stand-ins, and a child for what needs the real ones."""
+
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from tminus.core.errors import Refused, TminusError, UsageError, describe
+from tminus.core.process import prepare_process
+from tminus.core.settings import Settings
+from tminus.operations.access import NotFound
+from tminus.operations.desk import Desk
+from tminus.runners.listing import Listing
+from tminus.schedule.handlers import Handler
+from tminus.store.repository import Repository
+from tminus.workspace.plugins import Plugins
+
+
+class ListedPlugins(Plugins):
+    """Its handlers have their schedules, and cannot be called."""
+
+    def __init__(self, folder: Path, listing: Listing) -> None:
+        super().__init__(folder, broken=dict(zip(listing.problems, listing.problems, strict=True)))
+        self.handlers = {
+            name: Handler(name, _refuse, schedule) for name, schedule in listing.runnable.items()
+        }
+
+    def handler(self, name: str) -> Handler:
+        if name not in self.handlers:
+            raise NotFound(f"the workspace has no handler or job {name!r} that can be imported")
+        return self.handlers[name]
+
+
+def _refuse(*_arguments: object) -> NoReturn:
+    raise TminusError("the service runs handlers only in its children")
+
+
+def in_a_child[Result](desk: Desk, operation: Callable[..., Result], *arguments: object) -> Result:
+    settings = msgspec.json.encode(desk.repository.settings)
+    try:
+        with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+            result: Result = pool.submit(_carry_out, settings, desk.user, operation, *arguments).result()
+    except BrokenProcessPool:
+        raise TminusError("the process that did this has died") from None
+    return result
+
+
+def _carry_out(settings: bytes, user: str, operation: Callable[..., Any], *arguments: object) -> Any:
+    prepare_process()
+    try:
+        with Repository(msgspec.json.decode(settings, type=Settings)) as repository:
+            return operation(Desk(repository, user), *arguments)
+    except TminusError as error:  # not every kind can be pickled
+        kind = next(kind for kind in (UsageError, Refused, TminusError) if isinstance(error, kind))
+        raise kind(describe(error)) from None

@@ -1,0 +1,126 @@
+"""Pages of runs, executions, reconciliations and the audit trail, narrowed to what the user may see."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, func, select
+
+from tminus.core.accounting import Json
+from tminus.operations.access import Role
+from tminus.operations.desk import Desk, name_of
+from tminus.reconcile import findings
+from tminus.reconcile.entries import Summary
+from tminus.schedule.policy import label_of
+from tminus.store import history
+from tminus.store.access_tables import audit
+from tminus.store.break_tables import reconciled
+from tminus.store.tables import counts_of, execution, instance, run
+
+PAGE = 50
+
+
+@dataclass(frozen=True)
+class Filter:
+    name: str | None = None
+    day: date | None = None
+    status: str | None = None
+    before: int | None = None  # a number, at which the page before ended
+    limit: int = PAGE
+
+
+def executions(desk: Desk, wanted: Filter) -> list[Json]:
+    status = desk.repository.spring.execution.c.status
+    which = _conditions(desk, wanted, execution.c.job_execution_id, execution.c.name, execution.c.day, status)
+    return list(map(execution_line, history.executions(desk.repository, *which, limit=wanted.limit)))
+
+
+def execution_line(row: Any) -> Json:
+    own = {
+        name: getattr(row, name) for name in ("name", "business_date", "purpose", "requested_by", "run_id")
+    }
+    named = {"execution_id": row.job_execution_id, "job": row.job_name, "instance": name_of(row)}
+    return named | own | history.ending(row) | vars(counts_of(row))
+
+
+def runs(desk: Desk, wanted: Filter) -> list[Json]:
+    which = _conditions(desk, wanted, *run.c["id", "name", "business_date", "state"])
+    return list(map(run_line, _rows(desk, select(run).where(*which).order_by(run.c.id.desc()), wanted)))
+
+
+def run_line(row: Any) -> Json:
+    names = (
+        "name",
+        "business_date",
+        "state",
+        "requested_by",
+        "planned_at",
+        "started_at",
+        "ended_at",
+        "message",
+    )
+    return {"run_id": row.id, "member": label_of(row.member)} | {name: getattr(row, name) for name in names}
+
+
+def trail(desk: Desk, wanted: Filter) -> list[Json]:
+    which = _conditions(
+        desk, wanted, audit.c.id, audit.c.name, audit.c.business_date, audit.c.action, Role.ADMIN
+    )
+    return [
+        row._asdict() for row in _rows(desk, select(audit).where(*which).order_by(audit.c.id.desc()), wanted)
+    ]
+
+
+def reconciliations(desk: Desk, wanted: Filter) -> list[Json]:
+    which = _conditions(
+        desk, wanted, reconciled.c.job_instance_id, execution.c.name, reconciled.c.business_date
+    )
+    query = select(
+        reconciled, instance.c.job_name, instance.c.parameters, execution.c.job_execution_id
+    ).where(
+        reconciled.c.job_instance_id == instance.c.job_instance_id,
+        instance.c.job_execution_id == execution.c.job_execution_id,
+        *which,
+    )
+    query = query.order_by(reconciled.c.job_instance_id.desc()).limit(wanted.limit)
+
+    def read(connection: Connection) -> list[Json]:
+        return [
+            {"id": row.job_instance_id, "execution_id": row.job_execution_id, "instance": name_of(row)}
+            | {"business_date": row.business_date, "classes": Summary.of(row.summary).classes}
+            | {"open_breaks": findings.open_count(connection, row.series, row.business_date)}
+            for row in connection.execute(query).all()
+        ]
+
+    return desk.repository.db.read(read)
+
+
+def _conditions(
+    desk: Desk,
+    wanted: Filter,
+    number: Column[int],
+    name: Column[str],
+    day: Column[date],
+    status: Column[str] | None = None,
+    role: Role = Role.VIEWER,
+) -> list[ColumnElement[bool]]:
+    given = ((name, wanted.name), (day, wanted.day), (status, wanted.status))
+    found = [column == value for column, value in given if value and column is not None]
+    if not desk.access.allows_all(role):
+        names = [wanted.name] if wanted.name else desk.repository.db.read(lambda c: _names_in(c, name))
+        found.append(name.in_([each for each in names if desk.access.allows(each, role)]))
+    return [*found, number < wanted.before] if wanted.before else found
+
+
+def _names_in(connection: Connection, column: Column[str]) -> list[str]:
+    """From each name to the next, through the index: DISTINCT would read all of it."""
+    names = select(func.min(column).label("name")).cte(recursive=True)
+    following = select(func.min(column)).where(column > names.c.name).scalar_subquery()
+    if connection.dialect.name == "postgresql":
+        names = names.union_all(select(following).where(names.c.name.is_not(None)))
+    query = select(names.c.name) if connection.dialect.name == "postgresql" else select(column).distinct()
+    return [name for name in connection.scalars(query) if name]
+
+
+def _rows(desk: Desk, query: Any, wanted: Filter) -> list[Any]:
+    return desk.repository.db.read(lambda connection: list(connection.execute(query.limit(wanted.limit))))

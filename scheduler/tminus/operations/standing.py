@@ -1,0 +1,151 @@
+"""How each handler stands with each business date."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, case, func, select
+
+from tminus.core.accounting import Json
+from tminus.core.errors import UsageError
+from tminus.core.status import State
+from tminus.schedule.policy import Schedule, label_of
+from tminus.schedule.progress import command_for, latest_runs, progress
+from tminus.store.duties import Outcome, is_by_time
+from tminus.store.staleness import is_account, renewal
+from tminus.store.tables import duty, run
+
+MISSING = "MISSING"  # its fire is past, and no run has come of it
+_GAPS_WITHIN = timedelta(days=366)
+_FIRING = timedelta(seconds=5)  # a service may be at it
+_MOST_UNDONE = 1000
+# A date has the first state that any of its accounts has.
+_PRESSING = (
+    State.FAILED,
+    State.KILLED,
+    State.STOPPED,
+    State.RUNNING,
+    State.RETRYING,
+    State.WAITING,
+    State.HELD,
+)
+_IS_NOTABLE = (duty.c.outcome != Outcome.DONE) | duty.c.stale.is_not(None)
+
+
+def standings(
+    connection: Connection,
+    schedules: Mapping[str, Schedule],
+    known: Mapping[str, Any],
+    now: datetime,
+    days: Collection[date] | None = None,
+) -> dict[str, dict[date, Json]]:
+    """`known` is the roster. Dates whose fire no service has seen come besides the `days`."""
+    keys = duty.c["business_date", "name", "outcome"]
+    counts = select(*keys, func.count(), func.max(case((_IS_NOTABLE, 1), else_=0))).group_by(*keys)
+    counts = counts.where(keys[0].is_not(None) if days is None else keys[0].in_(days))
+    tallies: dict[str, dict[date, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
+    notable: dict[str, set[date]] = defaultdict(set)
+    only = [duty.c.name.in_(schedules)] if len(schedules) == 1 else []
+    lines: Any = connection.execute(counts.where(*only))
+    for day, name, outcome, count, is_notable in lines:
+        tallies[name][day][outcome] = count
+        notable[name].update([day] * is_notable)
+    found = {}
+    for name, schedule in schedules.items():
+        row = known.get(name)
+        found[name] = _recorded(connection, name, schedule, row, now, tallies[name], notable[name])
+        with suppress(UsageError):  # a calendar has no data, which is among the problems
+            found[name] = _unrecorded(connection, name, schedule, row, now) | found[name]
+    return found
+
+
+def _entry(day: date, state: str, **values: Any) -> Json:
+    plain: Json = {"done": 0, "total": 1, "progress": None, "is_late": False, "undone": [], "stale": None}
+    return {"business_date": day, "state": state} | plain | values
+
+
+def _recorded(
+    connection: Connection,
+    name: str,
+    schedule: Schedule,
+    row: Any,
+    now: datetime,
+    tallies: dict[date, dict[str, int]],
+    notable: set[date],
+) -> dict[date, Json]:
+    query = select(duty).where(duty.c.name == name, duty.c.business_date.in_(sorted(notable)[-_MOST_UNDONE:]))
+    query = query.where(_IS_NOTABLE).order_by(duty.c.slot.desc(), duty.c.member).limit(_MOST_UNDONE)
+    rows = connection.execute(query).all() if notable else []
+    latest = (
+        latest_runs(connection, (run.c.name == name) & run.c.slot.in_({each.slot for each in rows}))
+        if rows
+        else {}
+    )
+    by_date: dict[date, list[Any]] = defaultdict(list)
+    for each in rows:
+        by_date[each.business_date].append(each)
+    dates = {}
+    for day, tally in tallies.items():
+        undone = [each for each in by_date[day] if each.outcome != Outcome.DONE]
+        details = [undone_of(each, latest.get((each.slot, each.member))) for each in undone]
+        done, total = tally.get(Outcome.DONE, 0), sum(tally.values())
+        dates[day] = entry = _entry(day, _state(tally, details), done=done, total=total, undone=details)
+        entry["is_late"] = any(_is_late(each, now) for each in undone) and not (row and row.pause)
+        if total > 1:
+            member = undone[0].member if undone else schedule.members[0]
+            kind = "runs" if schedule.is_by_time else "accounts" if is_account(member) else "shards"
+            entry["progress"] = progress(done, total, kind, [each["label"] for each in details])
+        if stale := [each for each in by_date[day] if each.stale]:
+            command = renewal(name, day, stale[0].stale, [each.member for each in stale])
+            entry["stale"] = {"business_date": day, "reason": stale[0].stale, "command": command}
+    return dates
+
+
+def undone_of(owed: Any, latest: Any) -> Json:
+    is_unanswered = latest is None or latest.state in (State.COMPLETED, State.REFUSED)  # for another instance
+    return {
+        "label": " ".join(filter(None, (owed.slot * is_by_time(owed.slot), label_of(owed.member)))),
+        "state": owed.outcome if owed.outcome != Outcome.OPEN else MISSING if is_unanswered else latest.state,
+        "run_id": latest and latest.id,
+        "message": (latest.message if latest and latest.state != State.RUNNING else None) or "",
+        "next_attempt": latest.not_before
+        if latest and latest.state in (State.WAITING, State.RETRYING)
+        else None,
+        "command": command_for("run", owed),
+    }
+
+
+def _state(tally: dict[str, int], undone: list[Json]) -> str:
+    states = [each["state"] for each in undone if each["state"] not in Outcome]
+    if states or Outcome.OPEN in tally:
+        return next((state for state in _PRESSING if state in states), next(iter(states), MISSING))
+    if Outcome.SKIPPED in tally and (
+        Outcome.DONE not in tally or not any("T" in each["label"] for each in undone)
+    ):
+        return State.SKIPPED
+    return State.ABANDONED if Outcome.ABANDONED in tally else State.COMPLETED
+
+
+def _is_late(owed: Any, now: datetime) -> bool:
+    return bool(owed.is_late or (owed.due_by and owed.due_by <= now))
+
+
+def _unrecorded(
+    connection: Connection, name: str, schedule: Schedule, row: Any, now: datetime
+) -> dict[date, Json]:
+    """The dates whose fires no service has seen: since it went down, or since the first run by hand."""
+    since = (
+        row.fired_until
+        if row
+        else connection.scalar(select(func.min(duty.c.planned_at)).filter_by(name=name))
+    )
+    is_caught_up = row and (row.pause or (row.next_fire and row.next_fire > now))
+    if since is None or schedule.is_by_time or is_caught_up:
+        return {}
+    return {
+        day: _entry(day, MISSING, is_late=bool((due_by := schedule.due_by(fire)) and due_by <= now))
+        for fire in schedule.fires(max(since, now - _GAPS_WITHIN), now - _FIRING)
+        for day in schedule.dates_of(fire)
+    }
