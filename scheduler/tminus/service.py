@@ -25,6 +25,7 @@ from tminus.store import retention, runs
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.repository import Repository
 from tminus.store.tables import run
+from tminus.web.server import Console
 
 _TICK_SECONDS = 0.5  # for what others have queued; a fire or a child's end wakes the loop at once
 _RETRY_SECONDS = 2
@@ -66,6 +67,7 @@ class _Service:
         log.info("serving", handlers=len(listing.schedules), **names)
         if not settings.alerts.targets:
             log.warning("nobody is told of a failure, as no alert URL is set; see [alerts] in tminus.toml")
+        console = Console(repository, lambda: self._watch.listing, self._is_healthy)
         try:
             while not repository.stop.is_set():
                 try:
@@ -79,6 +81,7 @@ class _Service:
             log.info("stopping", runs=len(self._children.attempts))
             self._children.stop(repository.settings.stop_seconds)
             self._clock.shutdown()
+            console.close()
 
     def _pass(self) -> None:
         repository, listing = self._repository, self._watch.listing
@@ -155,8 +158,11 @@ class _Service:
     def _beat(self) -> None:
         """Only while the loop does its work: silence is how the outside learns of trouble."""
         url = self._repository.settings.alerts.heartbeat_url
-        if url and time.monotonic() - self._healthy_at < _HEALTHY_SECONDS:
+        if url and self._is_healthy():
             alerts.beat(url)
+
+    def _is_healthy(self) -> bool:
+        return time.monotonic() - self._healthy_at < _HEALTHY_SECONDS
 
     def _queue_runs_at_start(self) -> None:
         """Each as `tminus run NAME` would have it."""

@@ -7,6 +7,7 @@ a commit then outlives a crash of the server, though not one of the machine.
 import os
 import pwd
 import secrets
+import shutil
 import signal
 import subprocess
 from contextlib import closing, suppress
@@ -25,6 +26,8 @@ class DatabaseServer(Server):
 
     def __init__(self, durable=False):
         self.durable = durable
+        if not durable and os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 << 30:
+            self.place = "/dev/shm"  # MySQL waits for the disk at each CREATE TABLE, whatever it is told
         self.password = secrets.token_hex(12)
         self._admin_password = secrets.token_hex(12)
 

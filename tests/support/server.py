@@ -46,10 +46,11 @@ class Server:
     host = HOST
     stop_signal = signal.SIGTERM
     crash_signal = signal.SIGKILL
+    place = None  # for its folder, if not the usual one
     account = None  # the `pwd` entry to run as, if not our own
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix=f"tminus-{type(self).__name__.lower()}-"))
+        self.folder = Path(tempfile.mkdtemp(prefix=f"tminus-{type(self).__name__.lower()}-", dir=self.place))
         self._process = None
         atexit.register(self.close)
         try:

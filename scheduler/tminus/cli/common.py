@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tminus.core.errors import UsageError
+lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.core.settings import Settings, load_settings
 lazy from tminus.operations.desk import Desk, Subject
 
@@ -55,15 +56,6 @@ def open_desk(stoppable: bool = False, settings: Settings | None = None) -> Iter
     prepare_process()
     with Repository(settings or workspace_settings(), stop) as repository:
         yield Desk(repository)
-
-
-def parse_parameters(given: list[str] | None) -> dict[str, str]:
-    parameters: dict[str, str] = {}
-    for text in given or []:
-        name, equals, value = text.partition("=")
-        if not equals or not text.isprintable() or parameters.setdefault(name, value) != value:
-            raise UsageError(f"write each parameter once, as -p KEY=VALUE, found {text!r}")
-    return parameters
 
 
 def subject(which: str, date: str | None, parameters: list[str] | None) -> Subject:

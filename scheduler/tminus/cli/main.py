@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from tminus.cli import inspecting, reconciling, running, sampling, scheduling, setup
+from tminus.cli import access, inspecting, reconciling, running, sampling, scheduling, setup
 from tminus.core.errors import Stopped, TminusError, describe
 from tminus.core.secrets import mask
 
@@ -32,9 +32,10 @@ for command in (
     ),
     *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects, reconciling.breaks),
     *(running.stop, running.restart, running.abandon),
-    *(scheduling.pause, scheduling.resume, scheduling.kill, setup.schema, setup.cron),
+    *(scheduling.pause, scheduling.resume, scheduling.kill, access.audit, setup.schema, setup.cron),
 ):
     app.command()(command)
+app.add_typer(access.user, name="user")
 
 
 def main() -> None:

@@ -21,7 +21,6 @@ from tminus.cli.common import (
     Reload,
     Which,
     open_desk,
-    parse_parameters,
     subject,
 )
 from tminus.core.errors import Stopped, TminusError
@@ -30,6 +29,7 @@ lazy from tminus.cli import output
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.cli.progress import Display
 lazy from tminus.core.accounting import Reject
+lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.messaging import alerts
 lazy from tminus.operations import control, running
 lazy from tminus.operations.desk import Desk, name_of

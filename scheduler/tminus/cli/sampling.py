@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tminus.cli.common import AsJson, Date, Parameters, parse_parameters, workspace_settings
+from tminus.cli.common import AsJson, Date, Parameters, workspace_settings
 lazy from tminus.cli.output import plugins_muted, print_json, print_table, say
 lazy from tminus.core.accounting import Json, Reject
+lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.core.process import prepare_process
 lazy from tminus.core.settings import load_settings
 lazy from tminus.operations import previewing, scaffolding

@@ -20,13 +20,13 @@ from tminus.cli.common import (
     Reload,
     Which,
     open_desk,
-    parse_parameters,
     subject,
 )
 lazy from tminus import service
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.core.accounting import Json
 lazy from tminus.core.logs import log
+lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.core.settings import AlertSettings
 lazy from tminus.messaging import alerts
 lazy from tminus.operations import checking, overview, running, steering

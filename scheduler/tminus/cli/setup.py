@@ -1,5 +1,6 @@
 """demo, init, schema and cron."""
 
+import secrets
 import shlex
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,12 +12,15 @@ from tminus.cli.common import AsJson, open_desk
 from tminus.cli.reconciling import print_breaks
 from tminus.cli.running import carry_out
 from tminus.core.errors import UsageError
+lazy from tminus import service
 lazy from tminus.cli.output import print_json
 lazy from tminus.demo import tour
 lazy from tminus.demo.files import write_day
+lazy from tminus.demo.month import make_up_a_month
 lazy from tminus.demo.tour import demo_workspace
-lazy from tminus.operations import breaks
-lazy from tminus.operations.desk import Subject
+lazy from tminus.operations import breaks, users
+lazy from tminus.operations.access import ALL, Role
+lazy from tminus.operations.desk import Desk, Subject
 lazy from tminus.operations.orders import Order
 lazy from tminus.schedule.cron import Cron
 lazy from tminus.store.schema import script
@@ -24,10 +28,14 @@ lazy from tminus.store.schema import script
 
 def demo(
     rows: Annotated[int, Option(min=1, max=100_000_000, help="How many rows to make up.")] = 100_000,
+    serve: Annotated[bool, Option("--serve", help="Make up a month, and show it in the console.")] = False,
+    port: Annotated[int, Option(min=0, max=65_535, envvar="TMINUS_WEB__PORT")] = 9393,
     as_json: AsJson = False,
 ) -> None:
     """Make up a day of files, load them over SFTP into SQLite, and reconcile them."""
-    with demo_workspace() as (settings, bank), open_desk(stoppable=True, settings=settings) as desk:
+    with demo_workspace(port) as (settings, bank), open_desk(stoppable=True, settings=settings) as desk:
+        if serve:
+            return _serve_a_month(desk, bank)
         day = desk.date("settlement", "T-1")
         expected = write_day(bank, day, rows, duplicates=0.001)
         if not as_json:
@@ -43,6 +51,16 @@ def demo(
     if not as_json and not status:
         print("The demo's files are removed. For a workspace of your own: tminus init DIR")
     raise Exit(status)
+
+
+def _serve_a_month(desk: Desk, bank: Path) -> None:
+    print("Making up a month of history...", flush=True)
+    make_up_a_month(desk, bank)
+    users.add(desk, "demo", password := secrets.token_urlsafe(12), Role.ADMIN, [ALL])
+    port = desk.repository.settings.web.port
+    print(f"Open http://127.0.0.1:{port} and log in. Ctrl-C ends the demo, and removes its files.")
+    print(f"  user: demo\n  password: {password}", flush=True)
+    service.serve(desk.repository)
 
 
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")]) -> None:

@@ -134,3 +134,12 @@ def as_text(value: object) -> str:
         text = f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text else text
     return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def parse_parameters(given: list[str] | None) -> dict[str, str]:
+    parameters: dict[str, str] = {}
+    for text in given or []:
+        name, equals, value = text.partition("=")
+        if not equals or not text.isprintable() or parameters.setdefault(name, value) != value:
+            raise UsageError(f"write each parameter once, as -p KEY=VALUE, found {text!r}")
+    return parameters

@@ -102,7 +102,7 @@ def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str
 def write_report(desk: Desk, days: Sequence[Any], path: Path) -> None:
     if path.suffix.lower() not in (".xlsx", ".csv"):
         raise UsageError(f"a report is .xlsx or .csv, found {path.name}")
-    if len(days) > 1:
+    if len(days) != 1:
         raise UsageError(
             "that date has several reconciliations; name one's execution, or its account with -p"
         )

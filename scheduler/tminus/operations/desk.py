@@ -32,6 +32,10 @@ class Subject:
     date: str | None = None
     parameters: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, execution: Any) -> Subject:
+        return cls(str(execution.job_execution_id))
+
     @property
     def execution_id(self) -> int | None:
         return int(self.name) if self.name.isascii() and self.name.isdigit() and len(self.name) < 19 else None

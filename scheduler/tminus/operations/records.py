@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from tminus.core.accounting import Json
-from tminus.operations.access import Role
+from tminus.operations.access import Forbidden, Role
 from tminus.operations.desk import Desk, name_of
 from tminus.reconcile import findings
 from tminus.reconcile.entries import Summary
@@ -63,6 +63,8 @@ def run_line(row: Any) -> Json:
 
 
 def trail(desk: Desk, wanted: Filter) -> list[Json]:
+    if not desk.access.allows_some(Role.ADMIN):
+        raise Forbidden("the audit trail needs the role admin")
     which = _conditions(
         desk, wanted, audit.c.id, audit.c.name, audit.c.business_date, audit.c.action, Role.ADMIN
     )

@@ -97,6 +97,25 @@ def kill(desk: Desk, subject: Subject, reason: str | None) -> list[Json]:
     ]
 
 
+def kill_run(desk: Desk, row: Any, reason: str | None) -> None:
+    """This run alone, be it under way or in the queue."""
+    why = _by("killed", desk, reason)
+
+    def cancel_if_at_rest(connection: Connection) -> Any:
+        [now] = runs.find(connection, run.c.id == row.id)
+        if now.not_before or now.state == State.INTERRUPTED:
+            endings.cancel(connection, now, State.KILLED, why, datetime.now(UTC))
+        elif now.state != State.RUNNING:
+            raise Refused(f"run {row.id} has ended, as {now.state}")
+        return now
+
+    # On SQLite one that is under way may hold the write lock.
+    found = row if row.state == State.RUNNING else runs.in_turn(desk.repository, cancel_if_at_rest)
+    if found.state == State.RUNNING:
+        cut(desk.repository, found, State.KILLED, why, {})
+    desk.record("kill", row.name, row.business_date, f"run {row.id}", reason)
+
+
 def _runs_of(desk: Desk, subject: Subject) -> ColumnElement[bool]:
     if subject.execution_id is not None:
         return run.c.id == (desk.execution(subject).run_id or 0)

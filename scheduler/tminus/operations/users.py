@@ -100,6 +100,10 @@ def listed(database: Database, only: str | None = None) -> list[Json]:
     return database.read(read)
 
 
+def exist(database: Database) -> bool:
+    return bool(database.read(lambda connection: connection.scalar(select(user.c.name).limit(1))))
+
+
 def is_right(database: Database, name: str, password: str) -> bool:
     """It takes as long for a name that is unknown."""
     query = select(user.c.password_hash).filter_by(name=name)
@@ -107,6 +111,16 @@ def is_right(database: Database, name: str, password: str) -> bool:
     with suppress(VerificationError):
         return _hasher.verify(hashed or _nobodys(), password) and bool(hashed)
     return False
+
+
+def note_failure(database: Database, name: str, address: str) -> None:
+    """An unknown name is not kept, as it may be a password in the wrong field."""
+
+    def write(connection: Connection) -> None:
+        known = _NAME.fullmatch(name) and connection.scalar(select(user.c.name).filter_by(name=name))
+        trail.record(connection, known or "unknown", "failed login", None, None, address)
+
+    database.write(write)
 
 
 def issue(desk: Desk, name: str, kind: TokenKind, life: timedelta, label: str) -> str:

@@ -1,0 +1,114 @@
+"""user and audit."""
+
+import sys
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer, prompt
+
+from tminus.cli.common import AsJson, Date, open_desk
+lazy from tminus.cli.output import cell, print_json, print_table, say
+lazy from tminus.operations import records, users
+lazy from tminus.operations.access import ALL, Role
+
+user = Typer(help="The console's users, their roles and their tokens.", no_args_is_help=True)
+Name = Annotated[str, Argument(metavar="NAME")]
+On = Annotated[
+    list[str] | None,
+    Option("--on", metavar="PATTERN", help="A handler, or a pattern as in 'wechat_*'; the default is all."),
+]
+
+
+@user.command()
+def add(
+    name: Name, role: Annotated[Literal["viewer", "operator", "admin"], Option()] = "viewer", on: On = None
+) -> None:
+    """Add a user. The password is asked for, or read from stdin."""
+    with open_desk() as desk:
+        users.add(desk, name, _password(), Role(role), on or [ALL])
+    say(f"{name} is {role} on {', '.join(on or ['all handlers'])}")
+
+
+@user.command()
+def grant(name: Name, role: Literal["viewer", "operator", "admin", "none"], on: On = None) -> None:
+    """Give a role on some handlers; none takes that grant away."""
+    with open_desk() as desk:
+        users.set_role(desk, name, None if role == "none" else Role(role), on or [ALL])
+        say(f"{name} is {_roles(users.listed(desk.repository.db, name)[0]['roles'])}")
+
+
+@user.command()
+def password(name: Name) -> None:
+    """Set a new password, and end the user's logins."""
+    with open_desk() as desk:
+        users.set_password(desk, name, _password())
+    say(f"{name} has a new password")
+
+
+@user.command()
+def token(
+    name: Name,
+    days: Annotated[int, Option(min=1, max=3660)] = 90,
+    label: Annotated[str, Option(metavar="TEXT", help="What it is for.")] = "",
+) -> None:
+    """Print a new API token, with the user's roles. It is shown only now."""
+    with open_desk() as desk:
+        say(users.issue(desk, name, users.TokenKind.API, timedelta(days), label))
+
+
+@user.command()
+def revoke(name: Name, id: Annotated[str | None, Argument(metavar="[ID]")] = None) -> None:
+    """End one login or token, or all of the user's."""
+    with open_desk() as desk:
+        say(f"revoked {users.revoke(desk, name, id)}")
+
+
+@user.command()
+def remove(name: Name) -> None:
+    """Remove a user, with all logins and tokens."""
+    with open_desk() as desk:
+        users.remove(desk, name)
+    say(f"{name} is removed")
+
+
+@user.command("list")
+def list_users(as_json: AsJson = False) -> None:
+    """List the users, with their roles, logins and tokens."""
+    with open_desk() as desk:
+        found = users.listed(desk.repository.db)
+    if as_json:
+        return print_json(found)
+    for each in found:
+        say(f"{each['name']}: {_roles(each['roles'])}")
+        for own in each["tokens"]:
+            say(f"  {own['kind']} {own['id']}, until {cell(own['expires_at'])}  {own['label']}")
+    return None if found else say("there is no user; add one: tminus user add NAME --role admin")
+
+
+def audit(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="A handler or a job.")] = None,
+    date: Date = None,
+    limit: Annotated[int, Option(min=1, max=1_000_000)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show who did what to which date, the latest first."""
+    with open_desk() as desk:
+        day = desk.date(name or "", date) if date else None
+        lines = records.trail(desk, records.Filter(name, day, limit=limit))
+    if as_json:
+        print_json(lines)
+    else:
+        names = ("done_at", "done_by", "action", "name", "business_date", "detail")
+        print_table(
+            ("when", "who", "action", "name", "date", ""), [[line[n] for n in names] for line in lines]
+        )
+
+
+def _roles(grants: dict[str, str]) -> str:
+    return ", ".join(f"{role} on {pattern}" for pattern, role in grants.items()) or "without a role"
+
+
+def _password() -> str:
+    if sys.stdin.isatty():
+        return str(prompt("Password", hide_input=True, confirmation_prompt=True))
+    return sys.stdin.readline().rstrip("\r\n")

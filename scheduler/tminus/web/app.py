@@ -1,0 +1,92 @@
+"""The application: its routes, its headers, and how an error looks."""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from tminus.core.errors import Outage, Refused, TminusError, UsageError, describe
+from tminus.core.logs import log
+from tminus.core.secrets import mask
+from tminus.operations.access import Forbidden, NotFound
+from tminus.web import actions, api, login, monitoring, pages
+from tminus.web.rendering import JsonResponse, render
+from tminus.web.site import Site
+from tminus.web.visitors import NotLoggedIn, Visiting
+
+_LARGEST_BODY = 1 << 20
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+_STATUSES = (
+    (NotLoggedIn, HTTPStatus.UNAUTHORIZED),
+    (Forbidden, HTTPStatus.FORBIDDEN),
+    (NotFound, HTTPStatus.NOT_FOUND),
+    (UsageError, HTTPStatus.BAD_REQUEST),
+    (Refused, HTTPStatus.CONFLICT),
+    (TminusError, HTTPStatus.SERVICE_UNAVAILABLE),
+)
+
+
+def make_app(site: Site) -> FastAPI:
+    app = FastAPI(title="tminus", version="1", openapi_url=None)
+    app.state.site, app.state.attempts = site, login.Attempts()
+    for router in (login.router, pages.router, actions.router):
+        app.include_router(router, include_in_schema=False)
+    app.include_router(api.router)
+    app.include_router(monitoring.router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+
+    @app.get(f"{api.PREFIX}/openapi.json", include_in_schema=False)
+    def openapi(_visitor: Visiting) -> Response:
+        return JsonResponse(app.openapi())
+
+    app.middleware("http")(_guard)
+    for kind in (TminusError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+    if (
+        "transfer-encoding" in request.headers
+        or int(request.headers.get("content-length", 0)) > _LARGEST_BODY
+    ):
+        message = f"a request needs a Content-Length of up to {_LARGEST_BODY:,} bytes"
+        return JsonResponse({"error": message}, HTTPStatus.CONTENT_TOO_LARGE)
+    response = await proceed(request)
+    response.headers.update(_HEADERS)
+    response.headers["Cache-Control"] = "no-cache" if request.url.path.startswith("/static/") else "no-store"
+    return response
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, str(error.detail)
+    elif isinstance(error, RequestValidationError):
+        status = HTTPStatus.BAD_REQUEST
+        message = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()[:5])
+    else:
+        status = next(status for kind, status in _STATUSES if isinstance(error, kind))
+        message = mask(describe(error))
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        log.error("the console cannot answer", reason=message)
+        if isinstance(error, Outage) or not hasattr(request.state, "visitor"):
+            message = "the database does not answer"  # a stranger is told nothing of its address
+    if request.url.path.startswith((api.PREFIX, "/metrics")):
+        challenge = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else None
+        return JsonResponse({"error": message}, status, challenge)
+    if status == HTTPStatus.UNAUTHORIZED:
+        wanted = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        return RedirectResponse(f"/login?{urlencode({'next': wanted})}", HTTPStatus.SEE_OTHER)
+    return render(request, "error", status_code=status, message=message)

@@ -1,0 +1,83 @@
+"""What pages and the API are sent, checked."""
+
+import datetime
+from typing import Annotated
+
+from fastapi import Depends, Query
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from tminus.core.parameters import parse_parameters
+from tminus.operations import records
+from tminus.operations.orders import Order
+
+_EmptyIsNone = BeforeValidator(lambda given: given or None)  # a form sends its empty fields too
+Day = Annotated[datetime.date, Field(ge=datetime.date(1970, 1, 1), le=datetime.date(9000, 1, 1))]
+MaybeDay = Annotated[Day | None, _EmptyIsNone]
+Word = Annotated[Annotated[str, Field(pattern=r"^[\w .:+-]{1,100}$")] | None, _EmptyIsNone]
+Text = Annotated[Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")] | None, _EmptyIsNone]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+
+
+class Asked(BaseModel):
+    """A date is 2027-01-03, 20270103 or T-2."""
+
+    date: Word = None
+    first: Word = None
+    last: Word = None
+    at: Word = None
+    reload: bool = False
+    force: bool = False
+    reason: Text = None
+
+    def order(self, name: str, parameters: list[str]) -> Order:
+        day, first = (self.date, self.first) if self.last else (self.date or self.first, None)
+        given = parse_parameters(parameters)
+        return Order(
+            name, day, first, self.last, given, self.reload, self.reason, force=self.force, at=self.at
+        )
+
+
+class RunForm(Asked):
+    parameters: Text = None  # KEY=VALUE on each line
+
+    def order_for(self, name: str) -> Order:
+        return self.order(name, list(filter(None, map(str.strip, (self.parameters or "").splitlines()))))
+
+
+class RunBody(Asked):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    name: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")]
+    parameters: dict[str, str] = {}
+
+    def as_order(self) -> Order:
+        return self.order(self.name, [f"{name}={value}" for name, value in self.parameters.items()])
+
+
+class Why(BaseModel):
+    reason: Text = None
+
+
+class NewCron(Why):
+    cron: Text = None
+
+
+class Abandoning(Why):
+    remove_rows: bool = False
+
+
+class Resolving(Why):
+    ids: Annotated[list[Annotated[str, Field(pattern=r"^\w{1,16}$")]], Field(min_length=1, max_length=900)]
+    reopen: bool = False
+
+
+async def _filter(
+    name: Word = None,
+    date: MaybeDay = None,
+    status: Word = None,
+    before: Annotated[int | None, Query(gt=0, lt=1 << 63, description="The last number seen.")] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = records.PAGE,
+) -> records.Filter:
+    return records.Filter(name, date, status, before, limit)
+
+
+Filtered = Annotated[records.Filter, Depends(_filter)]

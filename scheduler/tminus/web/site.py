@@ -1,0 +1,27 @@
+"""What the console has of the service that it runs in."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tminus.operations.access import Access
+from tminus.operations.desk import Desk
+from tminus.operations.listed import ListedPlugins
+from tminus.runners.listing import Listing
+from tminus.store.repository import Repository
+
+
+class Site:
+    def __init__(
+        self, service: Repository, listing: Callable[[], Listing], is_scheduling: Callable[[], bool]
+    ) -> None:
+        self._service, self._listing, self.is_scheduling = service, listing, is_scheduling
+        # Connections of its own, so that pages cannot starve the scheduler; and a page waits out no outage.
+        self.repository = Repository(replace(service.settings, outage_seconds=0), token=service.token)
+
+    def desk(self, user: str, access: Access) -> Desk:
+        self.repository.settings = replace(self._service.settings, outage_seconds=0)
+        desk = Desk(self.repository, user, access=access)
+        desk.plugins = ListedPlugins(Path(self.repository.settings.workspace), self._listing())
+        return desk
