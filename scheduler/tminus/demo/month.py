@@ -7,7 +7,10 @@ from pathlib import Path
 from random import Random
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from tminus.batch.context import Watcher
+from tminus.core.settings import SourceSettings
 from tminus.demo.files import write_day
 from tminus.demo.tour import make_up_a_ledger
 from tminus.operations import running
@@ -48,6 +51,9 @@ def pay_out(run):
 
 def make_up_a_month(desk: Desk, bank: Path) -> None:
     last = datetime.now(ZoneInfo("Asia/Shanghai")).date() - timedelta(1)
+    # The folder itself, as thirty visits over SFTP would take half a minute.
+    sources = {"bank": SourceSettings(url=bank.as_uri())}
+    desk.repository.settings = replace(desk.repository.settings, sources=sources)
     days, chance = [last - timedelta(back) for back in range(_DAYS)], Random(1)
     late = next(filter(Calendar("US").is_working_day, days))
     Path(desk.repository.settings.workspace, "handlers/payouts.py").write_text(PAYOUTS.format(late=late))

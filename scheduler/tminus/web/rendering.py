@@ -24,7 +24,7 @@ from tminus.schedule.cron import SHORTHANDS
 from tminus.web import drawing
 
 LANGUAGE_COOKIE = "tminus_language"
-_LOG_FRAME = ("event", "level", "timestamp", "run", "handler", "date", "execution", "job")
+_LOG_FRAME = ("event", "exception", "level", "timestamp", "run", "handler", "date", "execution", "job")
 _MARKS: dict[str, Mark] = {
     WITH_BREAKS: Mark.BREAKS,
     WITH_REJECTS: Mark.REJECTS,
