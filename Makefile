@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.15; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench bench-scheduler chaos compiled constraints
+.PHONY: demo test lint bench bench-scheduler bench-console chaos compiled constraints
 
 demo: .venv/installed
 	@$(BIN)/tminus demo $(ARGS)
@@ -24,6 +24,9 @@ bench: compiled
 
 bench-scheduler: compiled
 	$(BIN)/python -m tests.bench.scheduler $(ARGS)
+
+bench-console: compiled
+	$(BIN)/python -m tests.bench.console $(ARGS)
 
 chaos: compiled
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -59,6 +59,7 @@ class Office:
         self.folder, self.url, self.bank = folder, url, folder / "bank"
         self.settings = {
             "TMINUS_DATABASE_URL": url,
+            "TMINUS_WEB__PORT": "0",
             "TMINUS_SOURCES__BANK__URL": self.bank.as_uri(),
         }
         self._nursery, self._children, self._clock = nursery, [], 1_700_000_000

@@ -76,7 +76,11 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
         owed = select(duty.c.business_date).distinct().where(duty.c.outcome == Outcome.OPEN)
         owed = owed.where(duty.c.name.in_(schedules), duty.c.business_date.is_not(None))
         older = connection.scalars(owed.order_by(duty.c.business_date.desc()).limit(_MOST_OLD_DATES)).all()
-        cells = cells_of(connection, schedules, known, now, {*days, *older})
+        with_breaks = (
+            select(break_.c.business_date).distinct().where(IS_OPEN).order_by(break_.c.business_date.desc())
+        )
+        broken = connection.scalars(with_breaks.limit(_MOST_OLD_DATES)).all()
+        cells = cells_of(connection, schedules, known, now, {*days, *older, *broken})
         names = [name for name, each in schedules.items() if cells[name] or not each.is_a_job]
         troubles = list(_troubles(cells))
         return {

@@ -103,6 +103,7 @@ break_ = Table(
     Column("is_edge", Boolean, nullable=False),
     Column("ordinal", Integer, nullable=False),  # among rows that are alike
     Index("tminus_break_date", "series", "business_date"),
+    Index("tminus_break_open", "resolved_at", "is_break", "business_date"),
     Index("tminus_break_lone", "lone_key"),
     Index("tminus_break_id", "break_id"),
     **OPTIONS,

@@ -267,6 +267,7 @@ def _reconciliation() -> None:
         *_optional(statement_file=Text, statement_line=BigInteger, **resolution, lone_key=String(32)),
         *_required(is_edge=Boolean, ordinal=Integer),
         Index("tminus_break_date", "series", "business_date"),
+        Index("tminus_break_open", "resolved_at", "is_break", "business_date"),
         Index("tminus_break_lone", "lone_key"),
         Index("tminus_break_id", "break_id"),
         **_MYSQL,

@@ -1,0 +1,136 @@
+"""What the API does to a real service."""
+
+import socket
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+from tests.support.office import DAY, NEXT_DAY, Office, lines
+from tests.support.workspace import wait_until
+from tests.web.console import HANDLER, Console
+from tminus import Job, Launcher, Tasklet
+
+
+def ends_as(api, queued, state):
+    [run] = queued.raise_for_status().json()
+    wait_until(lambda: api.get(f"/runs/{run['run_id']}").json()["state"] == state)
+    return api.get(f"/runs/{run['run_id']}").json()
+
+
+def test_a_date_is_run_reloaded_killed_restarted_and_abandoned(each_office):
+    (office := each_office).define("pay = Job('pay', load())")
+    office.define(HANDLER, "handlers/pay.py")
+    office.deliver(lines(1, 2, 3))
+    api = (console := Console(office)).api()
+    asked = {"name": "pay", "date": DAY}
+    ends_as(api, api.post("/runs", json=asked), "COMPLETED")
+    assert api.post("/plans", json=asked).json() == [{"date": DAY, "runs": 1, "complete": 1, "rows": 3}]
+    assert api.post("/runs", json=asked | {"reload": True}).status_code == 400
+    office.deliver(lines(4))
+    ends_as(api, api.post("/runs", json=asked | {"reload": True, "reason": "corrected"}), "COMPLETED")
+    assert office.ids() == [4]
+    seconds = datetime.fromisoformat(DAY).replace(tzinfo=UTC).timestamp()
+    gauges = dict(line.rsplit(" ", 1) for line in console.api(prefix="").get("/metrics").text.splitlines())
+    assert float(gauges['tminus_last_completed_business_date_seconds{handler="pay"}']) == seconds
+
+    asked["date"] = NEXT_DAY
+    waiting = ends_as(api, api.post("/runs", json=asked), "WAITING")
+    assert api.post(f"/runs/{waiting['run_id']}/kill").json()["state"] == "KILLED"
+    office.deliver(lines(1, 2, 3, 4) + "5,bad,\n", day=NEXT_DAY)
+    [failed] = ends_as(api, api.post("/runs", json=asked), "FAILED")["executions"]
+    [trouble] = api.get("/board").json()["troubles"]
+    assert (trouble["date"], trouble["mark"], "a.csv:6" in trouble["cause"]) == (NEXT_DAY, "failed", True)
+    [again] = ends_as(api, api.post(f"/executions/{failed['execution_id']}/restart"), "FAILED")["executions"]
+    abandoned = api.post(f"/executions/{again['execution_id']}/abandon", json={"remove_rows": True}).json()
+    assert (abandoned["rows_removed"], office.ids(NEXT_DAY), api.get("/board").json()["troubles"]) == (
+        4,
+        [],
+        [],
+    )
+
+    trail = [
+        (each["done_by"], each["action"], each["business_date"]) for each in api.get("/audit?name=pay").json()
+    ]
+    assert trail[::-1] == [
+        *(("ops (API)", action, DAY) for action in ("run", "reload")),
+        *(("ops (API)", action, NEXT_DAY) for action in ("run", "kill", "run", "run", "abandon")),
+    ]
+
+
+def test_an_override_fires_survives_an_edit_and_can_be_put_back(office):
+    source = "@handler('tick', cron='0 * * 1 1 ? 2099', zone='UTC')\ndef tick(run):\n    note('tick')\n"
+    office.define(source, "handlers/tick.py")
+    api = (console := Console(office)).api()
+    for wrong in ("0 0 1 * * ?", "nonsense", "* * * * * ? 2020"):
+        assert api.put("/handlers/tick/schedule", json={"cron": wrong}).status_code == 400
+    found = api.put("/handlers/tick/schedule", json={"cron": "* * * * * ?", "reason": "now"}).json()
+    assert (found["cron"], found["overridden"]) == ("* * * * * ?", "set by ops (API): now")
+    wait_until(office.notes)
+    office.define(
+        source.replace("'UTC'", "'UTC', retries=1").replace("note('tick')", "note('new')"), "handlers/tick.py"
+    )
+    wait_until(lambda: 'retries":1' in office.query("SELECT schedule FROM tminus_handler")[0][0])
+    assert "set by ops" in office.tminus("status")
+    assert "The schedule is overridden" in console.log_in().get("/handlers/tick").text
+    found = api.put("/handlers/tick/schedule", json={"cron": None}).json()
+    assert (found["overridden"], found["next_fire"][:4]) == (None, "2099")
+
+
+def test_the_grid_knows_holidays_accounts_and_late_dates(office):
+    start = datetime.now(UTC).date() - timedelta(8)
+    office.define(
+        f"""
+        @handler("bills", cron="0 0 1 * * ?", zone="UTC", calendar="XECB", accounts=["a", "b"],
+                 deadline="01:01", start="{start}")
+        def bills(run):
+            if run.parameters["account"] == "b":
+                raise NotYet("b is not there")
+        """,
+        "handlers/bills.py",
+    )
+    api = Console(office).api()
+    wait_until(lambda: set(office.run_states()) == {"WAITING", "COMPLETED"})
+    cells = {cell["mark"]: cell for cell in api.get("/board").json()["handlers"][0]["cells"]}
+    cell = cells["late"]
+    assert ("holiday" in cells, cell["cause"], cell["done"], cell["total"]) == (True, "b is not there", 1, 2)
+    duties = api.get(f"/handlers/bills/dates/{cell['date']}").json()["duties"]
+    assert [(each["label"], each["state"]) for each in duties] == [("b", "WAITING"), ("a", "COMPLETED")]
+
+
+def test_an_execution_from_python_shows_like_any_other(office):
+    with Launcher(office.folder, database_url=office.url) as launcher:
+        for day in (DAY, NEXT_DAY):
+            launcher.run(Job("script", Tasklet("one", lambda step: None)), {"date": day})
+    console = Console(office, ops=("admin", "scr*"))
+    api = console.api()
+    assert [each["execution_id"] for each in api.get("/executions?limit=1&before=2").json()] == [1]
+    assert [
+        each["execution_id"] for each in api.get(f"/executions?date={NEXT_DAY}&status=COMPLETED").json()
+    ] == [2]
+    assert "script" in console.log_in().get("/executions/1").text
+    assert [each["action"] for each in api.get("/audit").json()] == ["load", "load"]
+    assert "/api/v1/runs" in api.get("/openapi.json").json()["paths"]
+
+
+def test_health_follows_the_database(nursery, postgres, tmp_path):
+    with closing(Office(nursery, tmp_path / "office", postgres.new_database())) as office:
+        console = Console(office)
+        assert console.stranger.get("/healthz").json() == {"scheduler": True, "database": True}
+        postgres.stop()
+        try:
+            answer = console.stranger.get("/healthz")
+            assert (answer.status_code, answer.json()["database"]) == (503, False)
+            assert console.api().get("/runs").json() == {"error": "the database does not answer"}
+        finally:
+            postgres.start()
+        wait_until(lambda: console.stranger.get("/healthz").status_code == 200)
+
+
+def test_a_port_that_is_taken_stops_no_run(office):
+    office.deliver(lines(1))
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        office.settings["TMINUS_WEB__PORT"] = str(taken.getsockname()[1])
+        service = office.serve()
+        office.ask("trigger")
+        wait_until(lambda: office.run_states() == ["COMPLETED"])
+    service.poll()
+    assert "there is no console" in service.output["stderr"]
