@@ -89,6 +89,7 @@ def test_the_grid_knows_holidays_accounts_and_late_dates(office):
     )
     api = Console(office).api()
     wait_until(lambda: set(office.run_states()) == {"WAITING", "COMPLETED"})
+    office.query("UPDATE tminus_duty SET due_by = planned_at WHERE member = 'account=b'")
     cells = {cell["mark"]: cell for cell in api.get("/board").json()["handlers"][0]["cells"]}
     cell = cells["late"]
     assert ("holiday" in cells, cell["cause"], cell["done"], cell["total"]) == (True, "b is not there", 1, 2)

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, or_, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
@@ -26,7 +26,7 @@ from tminus.store.tables import alert, checkpoint, duty, execution, instance
 
 DAYS = 14
 HANDLERS = 100  # on a page
-_MOST_OLD_DATES = 30
+_MOST_OLD = 200
 _MOST_TROUBLES = 50
 
 
@@ -73,14 +73,7 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
         today = max((each.day_of(now) for each in schedules.values()), default=now.date())
         last = until or today - timedelta(all(each.days_back for each in schedules.values()))
         days = [last - timedelta(back) for back in reversed(range(DAYS))]
-        owed = select(duty.c.business_date).distinct().where(duty.c.outcome == Outcome.OPEN)
-        owed = owed.where(duty.c.name.in_(schedules), duty.c.business_date.is_not(None))
-        older = connection.scalars(owed.order_by(duty.c.business_date.desc()).limit(_MOST_OLD_DATES)).all()
-        with_breaks = (
-            select(break_.c.business_date).distinct().where(IS_OPEN).order_by(break_.c.business_date.desc())
-        )
-        broken = connection.scalars(with_breaks.limit(_MOST_OLD_DATES)).all()
-        cells = cells_of(connection, schedules, known, now, {*days, *older, *broken})
+        cells = cells_of(connection, schedules, known, days, _unsettled(connection, schedules))
         names = [name for name, each in schedules.items() if cells[name] or not each.is_a_job]
         troubles = list(_troubles(cells))
         return {
@@ -100,13 +93,31 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
     return desk.repository.db.read(read)
 
 
+def _unsettled(connection: Connection, names: Collection[str]) -> list[tuple[str, date]]:
+    """The latest cells, of whatever age, that are owed or have open breaks."""
+    owed = select(duty.c.name, duty.c.business_date).where(
+        duty.c.name.in_(names), duty.c.outcome == Outcome.OPEN
+    )
+    found = {(name, day) for name, day in connection.execute(owed.distinct()) if day}
+    broken = select(break_.c.business_date).distinct().where(IS_OPEN).order_by(break_.c.business_date.desc())
+    found |= _open_breaks(connection, connection.scalars(broken.limit(_MOST_OLD)).all()).keys()
+    return sorted((cell for cell in found if cell[0] in names), key=lambda cell: cell[1])[-_MOST_OLD:]
+
+
 def cells_of(
     connection: Connection,
     schedules: dict[str, Schedule],
     known: dict[str, Any],
-    now: datetime,
-    days: Collection[date],
+    whole_days: list[date],
+    singles: list[tuple[str, date]],
 ) -> dict[str, dict[date, Json]]:
+    days = {*whole_days, *(day for _, day in singles)}
+    others = (
+        (duty.c.business_date == day) & (duty.c.name == name)
+        for name, day in singles
+        if day not in whole_days
+    )
+    which = or_(*[duty.c.business_date.in_(whole_days)] * bool(whole_days), *others)
     left = {Mark.REJECTS: _open_rejects(connection, days), Mark.BREAKS: _open_breaks(connection, days)}
 
     def cell(name: str, standing: Json) -> Json:
@@ -132,7 +143,7 @@ def cells_of(
 
     return {
         name: {day: cell(name, standing) for day, standing in dates.items()}
-        for name, dates in standings(connection, schedules, known, now, days).items()
+        for name, dates in standings(connection, schedules, known, datetime.now(UTC), which).items()
     }
 
 

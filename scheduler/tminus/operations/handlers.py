@@ -60,7 +60,7 @@ def day(desk: Desk, name: str, business_date: date) -> Json:
     def read(connection: Connection) -> Json:
         schedules = board.schedules_of(desk, known := roster.rows(connection))
         desk.access.require(name if name in schedules else None)
-        cells = board.cells_of(connection, {name: schedules[name]}, known, datetime.now(UTC), [business_date])
+        cells = board.cells_of(connection, {name: schedules[name]}, known, [], [(name, business_date)])
         owed = select(duty).filter_by(name=name, business_date=business_date).limit(_MOST_DUTIES)
         rows = connection.execute(
             owed.order_by(duty.c.outcome == Outcome.DONE, duty.c.slot, duty.c.member)

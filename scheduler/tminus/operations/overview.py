@@ -18,7 +18,7 @@ from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
 from tminus.store import history, outbox
 from tminus.store.eviction import evict_dead_owners
-from tminus.store.tables import alert, owner
+from tminus.store.tables import alert, duty, owner
 
 
 def status(desk: Desk, name: str | None, limit: int) -> Json:
@@ -37,7 +37,8 @@ def status(desk: Desk, name: str | None, limit: int) -> Json:
 
     def read(connection: Connection) -> Json:
         unsettled = outbox.find(connection, alert.c.is_open | alert.c.error.is_not(None))
-        dates = standings(connection, schedules, known, now)
+        dated = duty.c.business_date.is_not(None)
+        dates = standings(connection, schedules, known, now, dated & (duty.c.name == name) if name else dated)
         return {
             "services": services(connection),
             "handlers": [

@@ -30,9 +30,15 @@ class Filter:
 
 
 def executions(desk: Desk, wanted: Filter) -> list[Json]:
-    status = desk.repository.spring.execution.c.status
-    which = _conditions(desk, wanted, execution.c.job_execution_id, execution.c.name, execution.c.day, status)
-    return list(map(execution_line, history.executions(desk.repository, *which, limit=wanted.limit)))
+    """The numbers first, which an index alone can give."""
+    spring, own = desk.repository.spring.execution.c, execution.c
+    number = spring.job_execution_id if wanted.status else own.job_execution_id
+    which = _conditions(desk, wanted, number, own.name, own.day, spring.status)
+    joined = [spring.job_execution_id == own.job_execution_id] if wanted.status else []
+    numbers = [
+        row[0] for row in _rows(desk, select(number).where(*which, *joined).order_by(number.desc()), wanted)
+    ]
+    return list(map(execution_line, history.executions(desk.repository, own.job_execution_id.in_(numbers))))
 
 
 def execution_line(row: Any) -> Json:
@@ -115,12 +121,11 @@ def _conditions(
 
 
 def _names_in(connection: Connection, column: Column[str]) -> list[str]:
-    """From each name to the next, through the index: DISTINCT would read all of it."""
+    """From each name to the next, through the index: only MySQL's DISTINCT does so by itself."""
     names = select(func.min(column).label("name")).cte(recursive=True)
     following = select(func.min(column)).where(column > names.c.name).scalar_subquery()
-    if connection.dialect.name == "postgresql":
-        names = names.union_all(select(following).where(names.c.name.is_not(None)))
-    query = select(names.c.name) if connection.dialect.name == "postgresql" else select(column).distinct()
+    names = names.union_all(select(following).where(names.c.name.is_not(None)))
+    query = select(column).distinct() if connection.dialect.name == "mysql" else select(names.c.name)
     return [name for name in connection.scalars(query) if name]
 
 

@@ -1,12 +1,12 @@
 """How each handler stands with each business date."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
@@ -39,16 +39,14 @@ def standings(
     schedules: Mapping[str, Schedule],
     known: Mapping[str, Any],
     now: datetime,
-    days: Collection[date] | None = None,
+    which: ColumnElement[bool],
 ) -> dict[str, dict[date, Json]]:
-    """`known` is the roster. Dates whose fire no service has seen come besides the `days`."""
+    """`known` is the roster. Dates whose fire no service has seen come besides the duties asked for."""
     keys = duty.c["business_date", "name", "outcome"]
     counts = select(*keys, func.count(), func.max(case((_IS_NOTABLE, 1), else_=0))).group_by(*keys)
-    counts = counts.where(keys[0].is_not(None) if days is None else keys[0].in_(days))
     tallies: dict[str, dict[date, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
     notable: dict[str, set[date]] = defaultdict(set)
-    only = [duty.c.name.in_(schedules)] if len(schedules) == 1 else []
-    lines: Any = connection.execute(counts.where(*only))
+    lines: Any = connection.execute(counts.where(which))
     for day, name, outcome, count, is_notable in lines:
         tallies[name][day][outcome] = count
         notable[name].update([day] * is_notable)
@@ -76,7 +74,8 @@ def _recorded(
     notable: set[date],
 ) -> dict[date, Json]:
     query = select(duty).where(duty.c.name == name, duty.c.business_date.in_(sorted(notable)[-_MOST_UNDONE:]))
-    query = query.where(_IS_NOTABLE).order_by(duty.c.slot.desc(), duty.c.member).limit(_MOST_UNDONE)
+    latest_first = duty.c.slot.concat("").desc()  # the bare column would draw SQLite to the wrong index
+    query = query.where(_IS_NOTABLE).order_by(latest_first, duty.c.member).limit(_MOST_UNDONE)
     rows = connection.execute(query).all() if notable else []
     latest = (
         latest_runs(connection, (run.c.name == name) & run.c.slot.in_({each.slot for each in rows}))

@@ -70,7 +70,8 @@ def in_turn[Result](repository: Repository, work: Callable[[Connection], Result]
 
 
 def find(connection: Connection, *conditions: ColumnElement[bool]) -> list[Any]:
-    return list(connection.execute(select(run).where(*conditions).order_by(run.c.id)))
+    # Sorted here: for an ORDER BY, SQLite would take the index by name, and read all of a handler's runs.
+    return sorted(connection.execute(select(run).where(*conditions)), key=lambda row: row.id)
 
 
 def change(connection: Connection, run_id: int, **values: Any) -> None:
