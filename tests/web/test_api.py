@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from tests.support.office import DAY, NEXT_DAY, Office, lines
 from tests.support.workspace import wait_until
 from tests.web.console import HANDLER, Console
-from tminus import Job, Launcher, Tasklet
+from tminus import Fail, Job, Launcher, Tasklet
 
 
 def ends_as(api, queued, state):
@@ -110,6 +110,24 @@ def test_an_execution_from_python_shows_like_any_other(office):
     assert "script" in console.log_in().get("/executions/1").text
     assert [each["action"] for each in api.get("/audit").json()] == ["load", "load"]
     assert "/api/v1/runs" in api.get("/openapi.json").json()["paths"]
+
+
+def test_failures_show_without_a_run_a_date_or_a_usual_exit_code(office):
+    office.define("""
+        def fail(step):
+            raise TminusError("no luck")
+        pay, undated = Job("pay", load()), Job("undated", Tasklet("one", fail), parameters=[])
+    """)
+    office.run(name="undated", day=None, expect=1)
+    with Launcher(office.folder, database_url=office.url) as launcher:
+        odd = Job("pay", Tasklet("one", lambda step: None).on({"*": Fail("BAD TOTALS")}))
+        launcher.run(odd, {"date": DAY}, check=False)
+    browser = Console(office).log_in()
+    board = browser.get(f"/api/v1/board?until={DAY}").json()
+    assert [(each["name"], each["mark"]) for each in board["troubles"]] == [("pay", "failed")]
+    assert "no luck" in browser.get(f"/?until={DAY}").text
+    page = browser.get(f"/handlers/pay/dates/{DAY}", follow_redirects=True).text
+    assert '<use href="#failed"/></svg>BAD TOTALS' in page
 
 
 def test_health_follows_the_database(nursery, postgres, tmp_path):

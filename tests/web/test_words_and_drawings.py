@@ -32,6 +32,7 @@ def test_every_text_has_its_chinese():
         ([a, b, c], {"a": "COMPLETED", "b": "FAILED"}, "a>b"),
         ([a.on({"FAILED": [b, Fail("NO")], "*": NEXT}), c], {"a": "FAILED", "b": "COMPLETED"}, "a>b b>NO"),
         ([ask.on({"X": a, "Y": b, "*": End("NONE")})], {"b": "COMPLETED"}, "ask>b"),
+        ([ask.on({"X": "a", "Y": "b"}), a, b], {"a": "NO DATA", "b": "COMPLETED"}, "a>b ask>a"),
         ([ask.on({"X": a, "*": End("NONE")})], {}, "ask>NONE"),
         ([Split("s", a, [b, c]), d], dict.fromkeys("abcd", "COMPLETED"), "a>s b>c c>s s>a s>b s>d"),
         ([a, b.on({"AGAIN": "a", "*": NEXT}), c], dict.fromkeys("abc", "COMPLETED"), "a>b b>c"),

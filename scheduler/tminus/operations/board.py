@@ -14,15 +14,18 @@ from tminus.core.status import State
 from tminus.operations import overview
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk
-from tminus.operations.standing import MISSING, standings
+from tminus.operations.records import run_line
+from tminus.operations.standing import MISSING, entry, standings
 from tminus.schedule import roster
 from tminus.schedule.fires import schedule_of
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
+from tminus.schedule.progress import latest_runs
 from tminus.store.break_tables import IS_OPEN, break_, reconciled
 from tminus.store.checkpoints import Edition
 from tminus.store.duties import Outcome
-from tminus.store.tables import alert, checkpoint, duty, execution, instance
+from tminus.store.history import IS_LATEST
+from tminus.store.tables import alert, checkpoint, duty, execution, instance, run
 
 DAYS = 14
 HANDLERS = 100  # on a page
@@ -85,7 +88,8 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
             ],
             "has_more": len(names) > (page + 1) * HANDLERS,
             "troubles": sorted(troubles, key=_urgency)[:_MOST_TROUBLES],
-            "trouble_count": len(troubles),
+            "undated_failures": (undated := _undated_failures(connection, schedules)),
+            "trouble_count": len(troubles) + len(undated),
             "problems": _problems(desk, connection, schedules, now),
             "is_served": bool(overview.services(connection)),
         }
@@ -131,9 +135,11 @@ def cells_of(
             "total": standing["total"],
         }
         found |= {
+            "at": cause and cause["at"],
             "cause": cause and cause["message"],
             "stale": standing["stale"] and standing["stale"]["reason"],
         }
+        found["execution_id"] = standing.get("execution_id")
         if mark in (Mark.WAITING, Mark.MISSING) and standing["is_late"]:
             mark = Mark.LATE
         for kind, counts in left.items() if mark == Mark.DONE else ():
@@ -141,10 +147,28 @@ def cells_of(
                 mark, (found["count"], found["execution_id"]) = kind, counts[name, day]
         return found | {"mark": mark}
 
-    return {
-        name: {day: cell(name, standing) for day, standing in dates.items()}
-        for name, dates in standings(connection, schedules, known, datetime.now(UTC), which).items()
-    }
+    found = standings(connection, schedules, known, datetime.now(UTC), which)
+    for row in _without_a_run(connection, days):
+        if row.name in found and row.day not in found[row.name]:
+            found[row.name][row.day] = entry(row.day, row.state, execution_id=row.job_execution_id)
+    return {name: {day: cell(name, each) for day, each in dates.items()} for name, dates in found.items()}
+
+
+def _without_a_run(connection: Connection, days: Collection[date]) -> list[Any]:
+    """Instances that Python has launched, the unfinished first."""
+    query = select(execution.c.name, execution.c.day, execution.c.job_execution_id, instance.c.state)
+    query = query.where(execution.c.run_id.is_(None), execution.c.day.in_(days), IS_LATEST)
+    return sorted(connection.execute(query), key=lambda row: row.state == State.COMPLETED)
+
+
+def _undated_failures(connection: Connection, names: Collection[str]) -> list[Json]:
+    owed = select(duty.c.name).where(duty.c.business_date.is_(None), duty.c.outcome == Outcome.OPEN)
+    return [
+        run_line(row)
+        for name in sorted(set(connection.scalars(owed)) & set(names))
+        for row in latest_runs(connection, (run.c.name == name) & (run.c.slot == "")).values()
+        if mark_of(row.state) == Mark.FAILED
+    ]
 
 
 def _blank(schedule: Schedule, day: date) -> Json:
@@ -186,9 +210,7 @@ def _open_rejects(connection: Connection, days: Collection[date]) -> dict[tuple[
 def _by_cell(connection: Connection, count: Any, condition: Any) -> dict[tuple[str, date], tuple[int, int]]:
     """The sum over a cell's instances, and the latest execution of one that has some."""
     query = select(execution.c.name, execution.c.day, execution.c.job_execution_id, count).where(
-        condition,
-        execution.c.job_execution_id == instance.c.job_execution_id,
-        execution.c.job_instance_id == instance.c.job_instance_id,
+        condition, IS_LATEST
     )
     found: dict[tuple[str, date], tuple[int, int]] = {}
     for name, day, number, its_count in connection.execute(query):

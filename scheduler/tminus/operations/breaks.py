@@ -71,6 +71,8 @@ def staleness(desk: Desk, days: Sequence[Any]) -> Any:
 
 
 def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str | None, reopen: bool) -> int:
+    if not break_ids:
+        raise UsageError("pick at least one break")
     note = None if reopen else storable(checked_reason(note, "--resolve") or "")
     database, mine = desk.repository.db, reconciled.c.series.in_([day.series for day in days])
 
@@ -103,7 +105,5 @@ def write_report(desk: Desk, days: Sequence[Any], path: Path) -> None:
     if path.suffix.lower() not in (".xlsx", ".csv"):
         raise UsageError(f"a report is .xlsx or .csv, found {path.name}")
     if len(days) != 1:
-        raise UsageError(
-            "that date has several reconciliations; name one's execution, or its account with -p"
-        )
+        raise UsageError("say which reconciliation you mean, by its execution, its account or its step")
     report.write(desk.repository.db, days[0], path)

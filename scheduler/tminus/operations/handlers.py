@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, union
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
@@ -20,7 +20,8 @@ from tminus.operations.standing import undone_of
 from tminus.schedule import roster
 from tminus.schedule.policy import Schedule, parameters_of
 from tminus.schedule.progress import latest_runs
-from tminus.store.duties import Outcome, is_by_time
+from tminus.store.duties import Outcome
+from tminus.store.history import IS_LATEST
 from tminus.store.tables import duty, execution, instance, run
 
 _NEXT_FIRES = 5
@@ -47,7 +48,7 @@ def page(desk: Desk, name: str) -> Json:
             "accounts": len(schedule.accounts),
             "needed_by": [other for other, each in schedules.items() if name in each.after],
             "next_fires": [] if name in known and known[name].pause else _next_fires(schedule, now),
-            "latest_date": _latest_date(schedule, now),
+            "latest_date": None if schedule.is_a_job else _latest_date(schedule, now),
             "figures": _figures(desk, connection, name),
         }
 
@@ -82,8 +83,17 @@ def plan(desk: Desk, order: Order) -> list[Json]:
         blank = {"date": request.business_date, "runs": 0, "complete": 0, "rows": 0}
         dates.setdefault(request.business_date, blank)["runs"] += 1
     known = [each for each in dates if each]
+    launched = select(execution.c.job_instance_id).where(
+        execution.c.name == order.name, execution.c.day.in_(known)
+    )
+    named = (
+        select(instance.c.job_instance_id)
+        .filter_by(job_name=order.name)
+        .where(instance.c.business_date.in_(known))
+    )
+    launched, named = launched.correlate(None), named.correlate(None)
     query = select(instance.c.state, instance.c.parameters, *execution.c["day", "written_count"]).where(
-        _IS_LATEST, execution.c.name == order.name, execution.c.day.in_(known)
+        IS_LATEST, instance.c.job_instance_id.in_(union(launched, named))
     )
     for row in desk.repository.db.read(lambda connection: connection.execute(query).all()):
         identity = json.loads(row.parameters)
@@ -91,11 +101,6 @@ def plan(desk: Desk, order: Order) -> list[Json]:
             dates[row.day]["complete"] += row.state == State.COMPLETED
             dates[row.day]["rows"] += row.written_count
     return list(dates.values())
-
-
-_IS_LATEST = (execution.c.job_instance_id == instance.c.job_instance_id) & (
-    execution.c.job_execution_id == instance.c.job_execution_id
-)
 
 
 def _described(desk: Desk, name: str, schedule: Schedule, row: Any, now: datetime) -> Json:
@@ -106,7 +111,7 @@ def _duty(owed: Any, latest: Any) -> Json:
     line = undone_of(owed, latest)
     state = State.COMPLETED if owed.outcome == Outcome.DONE else line["state"]
     which = {"parameters": parameters_of(owed.member) if owed.member else {}}
-    return line | which | {"state": state, "at": owed.slot if is_by_time(owed.slot) else None}
+    return line | which | {"state": state}
 
 
 def _next_fires(schedule: Schedule, now: datetime) -> list[Json]:
@@ -133,7 +138,7 @@ def _figures(desk: Desk, connection: Connection, name: str) -> list[Json]:
     query = select(execution.c.day, execution.c.written_count, spring.start_time, spring.end_time).where(
         execution.c.day.in_(days),
         execution.c.name == name,
-        _IS_LATEST,
+        IS_LATEST,
         spring.job_execution_id == execution.c.job_execution_id,
     )
     rows, seconds = defaultdict[date, int](int), defaultdict[date, float](float)

@@ -46,6 +46,8 @@ def in_a_child[Result](desk: Desk, operation: Callable[..., Result], *arguments:
             result: Result = pool.submit(_carry_out, settings, desk.user, operation, *arguments).result()
     except BrokenProcessPool:
         raise TminusError("the process that did this has died") from None
+    except UsageError as error:  # its hint may name any handler
+        raise UsageError(str(error) if desk.access.allows_all() else str(error).partition("; ")[0]) from None
     return result
 
 

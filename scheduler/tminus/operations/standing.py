@@ -1,18 +1,19 @@
 """How each handler stands with each business date."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.schedule.policy import Schedule, label_of
-from tminus.schedule.progress import command_for, latest_runs, progress
+from tminus.schedule.progress import command_for, most_telling, progress
+from tminus.store import runs
 from tminus.store.duties import Outcome, is_by_time
 from tminus.store.staleness import is_account, renewal
 from tminus.store.tables import duty, run
@@ -20,7 +21,7 @@ from tminus.store.tables import duty, run
 MISSING = "MISSING"  # its fire is past, and no run has come of it
 _GAPS_WITHIN = timedelta(days=366)
 _FIRING = timedelta(seconds=5)  # a service may be at it
-_MOST_UNDONE = 1000
+_MOST_UNDONE = 10_000
 # A date has the first state that any of its accounts has.
 _PRESSING = (
     State.FAILED,
@@ -43,45 +44,47 @@ def standings(
 ) -> dict[str, dict[date, Json]]:
     """`known` is the roster. Dates whose fire no service has seen come besides the duties asked for."""
     keys = duty.c["business_date", "name", "outcome"]
-    counts = select(*keys, func.count(), func.max(case((_IS_NOTABLE, 1), else_=0))).group_by(*keys)
     tallies: dict[str, dict[date, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
-    notable: dict[str, set[date]] = defaultdict(set)
-    lines: Any = connection.execute(counts.where(which))
-    for day, name, outcome, count, is_notable in lines:
+    lines: Any = connection.execute(select(*keys, func.count()).where(which).group_by(*keys))
+    for day, name, outcome, count in lines:
         tallies[name][day][outcome] = count
-        notable[name].update([day] * is_notable)
+    latest_first = duty.c.slot.concat("").desc()  # the bare column would draw SQLite to the wrong index
+    query = select(duty).where(which, _IS_NOTABLE).order_by(latest_first, duty.c.member)
+    notable = connection.execute(query.limit(_MOST_UNDONE)).all()
+    theirs = run.c.name.in_({each.name for each in notable}) & run.c.slot.in_({each.slot for each in notable})
+    owed, tried = _by_name(notable), _by_name(runs.find(connection, theirs) if notable else [])
     found = {}
     for name, schedule in schedules.items():
         row = known.get(name)
-        found[name] = _recorded(connection, name, schedule, row, now, tallies[name], notable[name])
+        found[name] = _recorded(
+            name, schedule, row, now, tallies[name], owed[name], most_telling(tried[name])
+        )
         with suppress(UsageError):  # a calendar has no data, which is among the problems
             found[name] = _unrecorded(connection, name, schedule, row, now) | found[name]
     return found
 
 
-def _entry(day: date, state: str, **values: Any) -> Json:
+def _by_name(rows: Sequence[Any]) -> dict[str, list[Any]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[row.name].append(row)
+    return found
+
+
+def entry(day: date, state: str, **values: Any) -> Json:
     plain: Json = {"done": 0, "total": 1, "progress": None, "is_late": False, "undone": [], "stale": None}
     return {"business_date": day, "state": state} | plain | values
 
 
 def _recorded(
-    connection: Connection,
     name: str,
     schedule: Schedule,
     row: Any,
     now: datetime,
     tallies: dict[date, dict[str, int]],
-    notable: set[date],
+    rows: list[Any],
+    latest: dict[tuple[str, str], Any],
 ) -> dict[date, Json]:
-    query = select(duty).where(duty.c.name == name, duty.c.business_date.in_(sorted(notable)[-_MOST_UNDONE:]))
-    latest_first = duty.c.slot.concat("").desc()  # the bare column would draw SQLite to the wrong index
-    query = query.where(_IS_NOTABLE).order_by(latest_first, duty.c.member).limit(_MOST_UNDONE)
-    rows = connection.execute(query).all() if notable else []
-    latest = (
-        latest_runs(connection, (run.c.name == name) & run.c.slot.in_({each.slot for each in rows}))
-        if rows
-        else {}
-    )
     by_date: dict[date, list[Any]] = defaultdict(list)
     for each in rows:
         by_date[each.business_date].append(each)
@@ -90,15 +93,15 @@ def _recorded(
         undone = [each for each in by_date[day] if each.outcome != Outcome.DONE]
         details = [undone_of(each, latest.get((each.slot, each.member))) for each in undone]
         done, total = tally.get(Outcome.DONE, 0), sum(tally.values())
-        dates[day] = entry = _entry(day, _state(tally, details), done=done, total=total, undone=details)
-        entry["is_late"] = any(_is_late(each, now) for each in undone) and not (row and row.pause)
+        dates[day] = found = entry(day, _state(tally, details), done=done, total=total, undone=details)
+        found["is_late"] = any(_is_late(each, now) for each in undone) and not (row and row.pause)
         if total > 1:
             member = undone[0].member if undone else schedule.members[0]
             kind = "runs" if schedule.is_by_time else "accounts" if is_account(member) else "shards"
-            entry["progress"] = progress(done, total, kind, [each["label"] for each in details])
+            found["progress"] = progress(done, total, kind, [each["label"] for each in details])
         if stale := [each for each in by_date[day] if each.stale]:
             command = renewal(name, day, stale[0].stale, [each.member for each in stale])
-            entry["stale"] = {"business_date": day, "reason": stale[0].stale, "command": command}
+            found["stale"] = {"business_date": day, "reason": stale[0].stale, "command": command}
     return dates
 
 
@@ -107,6 +110,7 @@ def undone_of(owed: Any, latest: Any) -> Json:
     return {
         "label": " ".join(filter(None, (owed.slot * is_by_time(owed.slot), label_of(owed.member)))),
         "state": owed.outcome if owed.outcome != Outcome.OPEN else MISSING if is_unanswered else latest.state,
+        "at": owed.slot if is_by_time(owed.slot) else None,
         "run_id": latest and latest.id,
         "message": (latest.message if latest and latest.state != State.RUNNING else None) or "",
         "next_attempt": latest.not_before
@@ -144,7 +148,7 @@ def _unrecorded(
     if since is None or schedule.is_by_time or is_caught_up:
         return {}
     return {
-        day: _entry(day, MISSING, is_late=bool((due_by := schedule.due_by(fire)) and due_by <= now))
+        day: entry(day, MISSING, is_late=bool((due_by := schedule.due_by(fire)) and due_by <= now))
         for fire in schedule.fires(max(since, now - _GAPS_WITHIN), now - _FIRING)
         for day in schedule.dates_of(fire)
     }

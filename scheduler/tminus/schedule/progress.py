@@ -15,12 +15,16 @@ _MOST_NAMED = 20
 
 
 def latest_runs(connection: Connection, which: ColumnElement[bool]) -> dict[tuple[str, str], Any]:
-    """By slot and member, the run that says most: one that is at work, or will be, before one that was."""
+    return most_telling(runs.find(connection, which))
+
+
+def most_telling(rows: Sequence[Any]) -> dict[tuple[str, str], Any]:
+    """Of one handler's runs, by slot and member: one that is at work, or will be, before one that was."""
 
     def weight(row: Any) -> tuple[bool, bool, bool]:
         return row.state == State.RUNNING, row.not_before is not None, row.state != State.REFUSED
 
-    return {(row.slot, row.member): row for row in sorted(runs.find(connection, which), key=weight)}
+    return {(row.slot, row.member): row for row in sorted(rows, key=weight)}
 
 
 def progress_of(duties: Sequence[Any]) -> str:

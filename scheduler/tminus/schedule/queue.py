@@ -70,5 +70,6 @@ def _add(connection: Connection, request: Request, schedule: Schedule, fire: str
         )
     action, given = "reload" if request.reload else "run", request.parameters.items()
     details = " ".join(f"{name}={value}" for name, value in given), "forced" * request.force, request.reason
-    trail.record(connection, request.requested_by, action, request.name, request.business_date, *details)
+    at = request.slot * duties.is_by_time(request.slot)
+    trail.record(connection, request.requested_by, action, request.name, request.business_date, at, *details)
     return inserted_id(connection, run, request.values() | {"fire": fire} | values)

@@ -16,6 +16,9 @@ from tminus.store.repository import Repository
 from tminus.store.spring_tables import STEP_COUNTS
 from tminus.store.tables import execution, fetched_file, instance, run
 
+IS_LATEST = (execution.c.job_instance_id == instance.c.job_instance_id) & (
+    execution.c.job_execution_id == instance.c.job_execution_id
+)
 _ENDING = ("status", "exit_code", "exit_message", "start_time", "end_time")
 _days = sa.table(
     tables.DAYS_VIEW,

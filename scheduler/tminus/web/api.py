@@ -14,7 +14,7 @@ from tminus.operations import board, breaks, control, details, handlers, records
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.listed import in_a_child
-from tminus.web.inputs import Abandoning, Count, Day, Filtered, MaybeDay, NewCron, Resolving, RunBody, Why
+from tminus.web.inputs import Abandoning, Count, Day, Filtered, MaybeDay, NewCronBody, Resolving, RunBody, Why
 from tminus.web.rendering import JsonResponse
 from tminus.web.visitors import (
     AdministeredHandler,
@@ -28,7 +28,7 @@ from tminus.web.visitors import (
 )
 
 PREFIX = "/api/v1"
-router = APIRouter(prefix=PREFIX)
+router = APIRouter(prefix=PREFIX, responses={"4XX": {"description": 'The cause, as {"error": "..."}'}})
 _Limit = Annotated[int, Query(ge=1, le=5000)]
 _ACCEPTED = 202
 
@@ -67,7 +67,7 @@ def resume(desk: AtDesk, name: OperatedHandler) -> Response:
 
 
 @router.put("/handlers/{name}/schedule")
-def set_schedule(desk: AtDesk, name: AdministeredHandler, new: NewCron) -> Response:
+def set_schedule(desk: AtDesk, name: AdministeredHandler, new: NewCronBody) -> Response:
     """Overrides the code's cron; null puts it back."""
     steering.set_cron(desk, name, new.cron, new.reason)
     return get_handler(desk, name)

@@ -25,6 +25,7 @@ def flow(outline: Json) -> Json:
             width for width, own in zip(widths, columns, strict=True) if own == column
         )
     reached = {0, *(edges[number][1] for number in outline["taken"])}
+    reached = {at for at in reached if nodes[at][0] != "step"} | {edges[each][0] for each in outline["taken"]}
     boxes = [
         {"kind": kind, "name": name, "x": lefts[columns[at]], "y": 2 * _MARGIN + rows[at] * _ROW}
         | {"width": widths[at], "height": _HEIGHT, "is_reached": at in reached}

@@ -30,10 +30,17 @@ class Asked(BaseModel):
     reason: Text = None
 
     def order(self, name: str, parameters: list[str]) -> Order:
-        day, first = (self.date, self.first) if self.last else (self.date or self.first, None)
         given = parse_parameters(parameters)
         return Order(
-            name, day, first, self.last, given, self.reload, self.reason, force=self.force, at=self.at
+            name,
+            self.date,
+            self.first,
+            self.last,
+            given,
+            self.reload,
+            self.reason,
+            force=self.force,
+            at=self.at,
         )
 
 
@@ -41,7 +48,12 @@ class RunForm(Asked):
     parameters: Text = None  # KEY=VALUE on each line
 
     def order_for(self, name: str) -> Order:
-        return self.order(name, list(filter(None, map(str.strip, (self.parameters or "").splitlines()))))
+        asked = (
+            self.model_copy(update={"date": self.first, "first": None})
+            if self.first and not self.last
+            else self
+        )
+        return asked.order(name, list(filter(None, map(str.strip, (self.parameters or "").splitlines()))))
 
 
 class RunBody(Asked):
@@ -61,12 +73,16 @@ class NewCron(Why):
     cron: Text = None
 
 
+class NewCronBody(Why):
+    cron: Text
+
+
 class Abandoning(Why):
     remove_rows: bool = False
 
 
 class Resolving(Why):
-    ids: Annotated[list[Annotated[str, Field(pattern=r"^\w{1,16}$")]], Field(min_length=1, max_length=900)]
+    ids: Annotated[list[Annotated[str, Field(pattern=r"^\w{1,16}$")]], Field(max_length=900)] = []
     reopen: bool = False
 
 

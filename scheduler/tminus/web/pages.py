@@ -33,6 +33,8 @@ def day(request: Request, desk: AtDesk, name: SeenHandler, date: Day) -> Respons
         return go_to(f"/executions/{found['execution_id']}/breaks")
     if len(found["duties"]) == 1 and (number := found["duties"][0]["run_id"]):
         return go_to(f"/runs/{number}")
+    if not found["duties"] and found.get("execution_id"):
+        return go_to(f"/executions/{found['execution_id']}")
     return render(request, "day", day=found)
 
 

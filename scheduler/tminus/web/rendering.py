@@ -17,7 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tminus.core.accounting import Json
 from tminus.core.logs import printable
-from tminus.core.status import WITH_BREAKS, WITH_REJECTS, State, Status
+from tminus.core.status import UNDER_WAY, WITH_BREAKS, WITH_REJECTS, State, Status
 from tminus.operations.access import Role
 from tminus.operations.board import Mark, mark_of
 from tminus.schedule.cron import SHORTHANDS
@@ -25,10 +25,10 @@ from tminus.web import drawing
 
 LANGUAGE_COOKIE = "tminus_language"
 _LOG_FRAME = ("event", "exception", "level", "timestamp", "run", "handler", "date", "execution", "job")
-_MARKS: dict[str, Mark] = {
-    WITH_BREAKS: Mark.BREAKS,
-    WITH_REJECTS: Mark.REJECTS,
-    **dict.fromkeys((Status.STARTED, Status.STOPPING), Mark.RUNNING),
+_MARKS: dict[tuple[str, str], Mark] = {
+    (Status.COMPLETED, WITH_BREAKS): Mark.BREAKS,
+    (Status.COMPLETED, WITH_REJECTS): Mark.REJECTS,
+    (Status.STOPPED, State.WAITING): Mark.WAITING,
 }
 
 
@@ -77,7 +77,8 @@ def _environment(language: str) -> Environment:
     environment.filters |= {
         "number": lambda number: f"{number:,}",
         "money": lambda text: f"{Decimal(text):,f}",
-        "mark": _mark,
+        "mark": mark_of,
+        "ending": _ending,
         "printable": printable,
         "took": _took,
         "log_values": _log_values,
@@ -86,11 +87,11 @@ def _environment(language: str) -> Environment:
     return environment
 
 
-def _mark(code: str) -> Mark:
-    """A code of the user's own that begins as one of ours counts as that."""
-    if code in _MARKS:
-        return _MARKS[code]
-    return mark_of(next((state for state in State if code.startswith(state)), State.COMPLETED))
+def _ending(line: Json) -> Mark:
+    """The status decides, as an exit code may be any text of the user's."""
+    if line["status"] in UNDER_WAY:
+        return Mark.RUNNING
+    return _MARKS.get((line["status"], line["exit_code"]), mark_of(line["status"]))
 
 
 def _took(line: Json) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from math import inf
 
 from tminus.batch.flows.flow import Decider, Flow, Split, Target
 from tminus.batch.flows.routes import End, Fail, StopAndRestart, best_pattern
@@ -56,24 +57,26 @@ def path_taken(flow: Json, exit_codes: Mapping[str, str], has_ended: bool) -> se
     """Of edges, as far as the steps' exit codes show it: what a decider said is not kept."""
     nodes, edges = flow["nodes"], flow["edges"]
 
-    def leads_to_work(node: int, seen: frozenset[int]) -> bool:
+    def first_work(node: int, seen: frozenset[int] = frozenset()) -> float:
+        """Which of the steps that ran is the earliest that it leads to."""
         kind, name = nodes[node]
-        if kind == Kind.STEP:
-            return name in exit_codes
+        if kind in (Kind.STEP, Kind.ENDING):
+            return list(exit_codes).index(name) if kind == Kind.STEP and name in exit_codes else inf
         onward = (to for source, to, _ in edges if source == node and to not in seen)
-        return kind != Kind.ENDING and any(leads_to_work(to, seen | {to}) for to in onward)
+        return min((first_work(to, seen | {to}) for to in onward), default=inf)
 
     def ways_from(node: int) -> list[int]:
         kind, name = nodes[node]
-        own = [number for number, edge in enumerate(edges) if edge[0] == node]
-        if kind == Kind.STEP and name in exit_codes:
-            pattern = best_pattern(
-                [edges[each][2] or f"{Status.COMPLETED}*" for each in own], exit_codes[name]
-            )
-            return [each for each in own if (edges[each][2] or f"{Status.COMPLETED}*") == pattern]
-        working = [each for each in own if leads_to_work(edges[each][1], frozenset())]
+        own = {number: edge[2] for number, edge in enumerate(edges) if edge[0] == node}
+        ranks = {each: rank for each in own if (rank := first_work(edges[each][1])) < inf}
+        if kind == Kind.STEP and name in exit_codes and any(own.values()):
+            return [each for each in own if own[each] == best_pattern(own.values(), exit_codes[name])]
+        if kind == Kind.STEP and exit_codes.get(name, "").startswith(Status.COMPLETED):
+            return list(own)
+        if ranks:
+            return list(ranks) if kind == Kind.FORK else [min(ranks, key=ranks.__getitem__)]
         endings = [each for each in own if nodes[edges[each][1]][0] == Kind.ENDING]
-        return working or (endings if kind != Kind.STEP and has_ended and len(endings) == 1 else [])
+        return endings if kind != Kind.STEP and has_ended and len(endings) == 1 else []
 
     taken, waiting = set[int](), [0]
     while waiting:
