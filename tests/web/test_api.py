@@ -1,12 +1,15 @@
 """What the API does to a real service."""
 
+import re
 import socket
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import httpx
+
 from tests.support.office import DAY, NEXT_DAY, Office, lines
 from tests.support.workspace import wait_until
-from tests.web.console import HANDLER, Console
+from tests.web.console import HANDLER, Console, csrf_in
 from tminus import Fail, Job, Launcher, Tasklet
 
 
@@ -25,6 +28,9 @@ def test_a_date_is_run_reloaded_killed_restarted_and_abandoned(each_office):
     ends_as(api, api.post("/runs", json=asked), "COMPLETED")
     assert api.post("/plans", json=asked).json() == [{"date": DAY, "runs": 1, "complete": 1, "rows": 3}]
     assert api.post("/runs", json=asked | {"reload": True}).status_code == 400
+    office.deliver("id,amount,memo\n4,bad,\n")
+    ends_as(api, api.post("/runs", json=asked | {"reload": True, "reason": "corrected"}), "FAILED")
+    assert api.get(f"/board?until={DAY}").json()["troubles"][0]["has_failed_reload"]
     office.deliver(lines(4))
     ends_as(api, api.post("/runs", json=asked | {"reload": True, "reason": "corrected"}), "COMPLETED")
     assert office.ids() == [4]
@@ -51,7 +57,7 @@ def test_a_date_is_run_reloaded_killed_restarted_and_abandoned(each_office):
         (each["done_by"], each["action"], each["business_date"]) for each in api.get("/audit?name=pay").json()
     ]
     assert trail[::-1] == [
-        *(("ops (API)", action, DAY) for action in ("run", "reload")),
+        *(("ops (API)", action, DAY) for action in ("run", "reload", "reload")),
         *(("ops (API)", action, NEXT_DAY) for action in ("run", "kill", "run", "run", "abandon")),
     ]
 
@@ -142,6 +148,23 @@ def test_health_follows_the_database(nursery, postgres, tmp_path):
         finally:
             postgres.start()
         wait_until(lambda: console.stranger.get("/healthz").status_code == 200)
+
+
+def test_the_demo_serves_a_month_behind_a_random_password(office):
+    demo = office.start("demo", "--serve")
+    wait_until(lambda: demo.poll() is not None or '"console"' in demo.output["stderr"], 80)
+    password = re.search("password: (.*)", demo.output["stdout"])[1]
+    with httpx.Client(
+        base_url=re.search(r'"url": "(.*?)"', demo.output["stderr"])[1], trust_env=False
+    ) as client:
+        client.post(
+            "/login", data={"csrf": csrf_in(client.get("/login")), "name": "demo", "password": password}
+        )
+        marks = {
+            cell["mark"] for each in client.get("/api/v1/board").json()["handlers"] for cell in each["cells"]
+        }
+    assert marks >= {"done", "failed", "breaks", "rejects", "waiting", "holiday"}
+    office.finish(demo.send("SIGTERM"))
 
 
 def test_a_port_that_is_taken_stops_no_run(office):

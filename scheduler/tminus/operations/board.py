@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, or_, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
-from tminus.core.status import State
+from tminus.core.status import Purpose, State
 from tminus.operations import overview
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk
@@ -76,7 +76,7 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
         today = max((each.day_of(now) for each in schedules.values()), default=now.date())
         last = until or today - timedelta(all(each.days_back for each in schedules.values()))
         days = [last - timedelta(back) for back in reversed(range(DAYS))]
-        cells = cells_of(connection, schedules, known, days, _unsettled(connection, schedules))
+        cells = cells_of(desk, connection, schedules, known, days, _unsettled(connection, schedules))
         names = [name for name, each in schedules.items() if cells[name] or not each.is_a_job]
         troubles = list(_troubles(cells))
         return {
@@ -109,6 +109,7 @@ def _unsettled(connection: Connection, names: Collection[str]) -> list[tuple[str
 
 
 def cells_of(
+    desk: Desk,
     connection: Connection,
     schedules: dict[str, Schedule],
     known: dict[str, Any],
@@ -123,6 +124,7 @@ def cells_of(
     )
     which = or_(*[duty.c.business_date.in_(whole_days)] * bool(whole_days), *others)
     left = {Mark.REJECTS: _open_rejects(connection, days), Mark.BREAKS: _open_breaks(connection, days)}
+    failed_reloads = _failed_reloads(desk, connection, days)
 
     def cell(name: str, standing: Json) -> Json:
         day, mark = standing["business_date"], mark_of(standing["state"])
@@ -145,7 +147,9 @@ def cells_of(
         for kind, counts in left.items() if mark == Mark.DONE else ():
             if (name, day) in counts:
                 mark, (found["count"], found["execution_id"]) = kind, counts[name, day]
-        return found | {"mark": mark}
+        if is_reload := standing["state"] == State.COMPLETED and (name, day) in failed_reloads:
+            mark, found["cause"] = Mark.FAILED, failed_reloads[name, day]
+        return found | {"mark": mark, "has_failed_reload": is_reload}
 
     found = standings(connection, schedules, known, datetime.now(UTC), which)
     for row in _without_a_run(connection, days):
@@ -159,6 +163,21 @@ def _without_a_run(connection: Connection, days: Collection[date]) -> list[Any]:
     query = select(execution.c.name, execution.c.day, execution.c.job_execution_id, instance.c.state)
     query = query.where(execution.c.run_id.is_(None), execution.c.day.in_(days), IS_LATEST)
     return sorted(connection.execute(query), key=lambda row: row.state == State.COMPLETED)
+
+
+def _failed_reloads(
+    desk: Desk, connection: Connection, days: Collection[date]
+) -> dict[tuple[str, date], str]:
+    """Their dates count as done, as the old rows stay."""
+    spring = desk.repository.spring.execution.c
+    query = select(execution.c.name, execution.c.day, spring.exit_message).where(
+        execution.c.day.in_(days),
+        execution.c.purpose == Purpose.RELOAD,
+        IS_LATEST,
+        spring.job_execution_id == execution.c.job_execution_id,
+        spring.status == State.FAILED,
+    )
+    return {(name, day): message for name, day, message in connection.execute(query)}
 
 
 def _undated_failures(connection: Connection, names: Collection[str]) -> list[Json]:

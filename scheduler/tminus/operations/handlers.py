@@ -61,7 +61,7 @@ def day(desk: Desk, name: str, business_date: date) -> Json:
     def read(connection: Connection) -> Json:
         schedules = board.schedules_of(desk, known := roster.rows(connection))
         desk.access.require(name if name in schedules else None)
-        cells = board.cells_of(connection, {name: schedules[name]}, known, [], [(name, business_date)])
+        cells = board.cells_of(desk, connection, {name: schedules[name]}, known, [], [(name, business_date)])
         owed = select(duty).filter_by(name=name, business_date=business_date).limit(_MOST_DUTIES)
         rows = connection.execute(
             owed.order_by(duty.c.outcome == Outcome.DONE, duty.c.slot, duty.c.member)
@@ -145,4 +145,4 @@ def _figures(desk: Desk, connection: Connection, name: str) -> list[Json]:
     for each, written, start, end in connection.execute(query):
         rows[each] += written
         seconds[each] += (end - start).total_seconds() if end else 0
-    return [{"date": each, "rows": rows[each], "seconds": round(seconds[each], 1)} for each in days]
+    return [{"date": each, "rows": rows[each], "seconds": round(seconds[each], 2)} for each in days]

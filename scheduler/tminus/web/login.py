@@ -12,7 +12,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
 
 from tminus.operations import users
-from tminus.operations.access import Access
+from tminus.operations.access import Access, Forbidden
 from tminus.operations.users import TokenKind
 from tminus.web.inputs import Text
 from tminus.web.rendering import LANGUAGE_COOKIE, go_to, render
@@ -87,6 +87,8 @@ def account(request: Request, visitor: Visiting) -> Response:
 
 @router.post("/account")
 def add_token(request: Request, visitor: Visiting, label: Annotated[Text, Form()] = None) -> Response:
+    if "authorization" in request.headers:
+        raise Forbidden("a token cannot make another, which would outlive it")
     life = timedelta(_TOKEN_DAYS)
     return _account(
         request, visitor, users.issue(visitor.desk, visitor.identity.name, TokenKind.API, life, label or "")

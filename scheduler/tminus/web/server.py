@@ -11,8 +11,8 @@ lazy import uvicorn
 from tminus.core.logs import log
 from tminus.runners.listing import Listing
 from tminus.store.repository import Repository
-from tminus.web.site import Site
 lazy from tminus.web.app import make_app
+lazy from tminus.web.site import Site
 
 _CLOSING_SECONDS = 3
 
@@ -21,7 +21,7 @@ class Console:
     def __init__(
         self, repository: Repository, listing: Callable[[], Listing], is_scheduling: Callable[[], bool]
     ) -> None:
-        self._site, self._web = Site(repository, listing, is_scheduling), repository.settings.web
+        self._web, self._make_site = repository.settings.web, lambda: Site(repository, listing, is_scheduling)
         self._server: Any = None
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="console", daemon=True)
@@ -45,12 +45,13 @@ class Console:
             self._thread.join(_CLOSING_SECONDS + 1)
 
     def _serve(self) -> None:
-        with self._socket, self._site.repository:
-            while not select.select([self._socket], [], [], 1)[0]:
-                if self._closed.is_set():
-                    return
+        while not select.select([self._socket], [], [], 1)[0]:
+            if self._closed.is_set():
+                self._socket.close()
+                return
+        with self._socket, (site := self._make_site()).repository:
             config = uvicorn.Config(
-                make_app(self._site),
+                make_app(site),
                 log_config=None,
                 access_log=False,
                 server_header=False,
