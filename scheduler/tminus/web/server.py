@@ -21,7 +21,7 @@ class Console:
     def __init__(
         self, repository: Repository, listing: Callable[[], Listing], is_scheduling: Callable[[], bool]
     ) -> None:
-        self._web, self._make_site = repository.settings.web, lambda: Site(repository, listing, is_scheduling)
+        self._web, self._service = repository.settings.web, (repository, listing, is_scheduling)
         self._server: Any = None
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="console", daemon=True)
@@ -49,7 +49,7 @@ class Console:
             if self._closed.is_set():
                 self._socket.close()
                 return
-        with self._socket, (site := self._make_site()).repository:
+        with self._socket, (site := Site(*self._service)).repository:
             config = uvicorn.Config(
                 make_app(site),
                 log_config=None,
