@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.chaos.nursery import Nursery
+from tests.support.brokers import RabbitMQ, Redis
 from tests.support.databases import MariaDB, MySQL, Postgres
 from tests.support.office import Office
 from tests.support.server import MissingProgram
@@ -53,6 +54,22 @@ def mysql():
 @pytest.fixture(scope="session")
 def sshd():
     yield from _serve(Sshd)
+
+
+@pytest.fixture(scope="session")
+def redis():
+    yield from _serve(Redis)
+
+
+@pytest.fixture(scope="session")
+def rabbitmq():
+    yield from _serve(RabbitMQ)
+
+
+@pytest.fixture(params=["redis", "rabbitmq"])
+def broker(request):
+    (server := request.getfixturevalue(request.param)).start()  # a test that failed may have left it stopped
+    return server
 
 
 @pytest.fixture(params=["sqlite", "postgresql", "mariadb", "mysql"])

@@ -57,6 +57,8 @@ lazy from tminus.schedule.calendars import Calendar as Calendar
 lazy from tminus.schedule.dates import T as T
 lazy from tminus.schedule.handlers import handler as handler
 lazy from tminus.schedule.run import Run as Run
+lazy from tminus.messaging.queues import QueueReader as QueueReader
+lazy from tminus.messaging.queues import QueueWriter as QueueWriter
 lazy from tminus.sql.plan import Const as Const
 lazy from tminus.sql.plan import Param as Param
 lazy from tminus.sql.queries.key_ranges import ByKeyRange as ByKeyRange
@@ -64,5 +66,7 @@ lazy from tminus.sql.queries.reader import QueryReader as QueryReader
 lazy from tminus.sql.statements import Sql as Sql
 lazy from tminus.sql.statements import SqlWriter as SqlWriter
 lazy from tminus.sql.writer import TableWriter as TableWriter
+
+lazy from tminus.xxljob.remote import remote_handler as remote_handler
 
 __all__ = [name for name in dir() if not name.startswith("_")]

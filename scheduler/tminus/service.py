@@ -12,10 +12,15 @@ from sqlalchemy import Connection, update
 
 from tminus.core.errors import LeaseLost, Stopped, TminusError, UsageError, describe, suggest
 from tminus.core.logs import log
+from tminus.core.settings import MessagingSettings
+from tminus.runners import broker
 from tminus.core.status import State
 from tminus.messaging import alerts
 from tminus.runners.children import Attempt, Children, look_at_sources, preload
-from tminus.runners.cutting import SERVICE, Overseer
+from tminus.runners.cutting import Overseer
+from tminus.runners.remote import Remote
+from tminus.schedule.policy import DEFAULT_QUEUE
+from tminus.store.lease import SERVICE
 from tminus.runners.watching import Watch
 from tminus.schedule import queue
 from tminus.schedule.dispatch import Dispatcher
@@ -26,6 +31,8 @@ from tminus.store.eviction import evict_dead_owners
 from tminus.store.repository import Repository
 from tminus.store.tables import run
 from tminus.web.server import Console
+lazy from tminus.xxljob.calls import kill_the_unwanted
+lazy from tminus.messaging import exchange
 
 _TICK_SECONDS = 0.5  # for what others have queued; a fire or a child's end wakes the loop at once
 _RETRY_SECONDS = 2
@@ -38,6 +45,8 @@ def serve(repository: Repository) -> None:
     if repository.is_in_memory:
         raise UsageError("the service must remember what it has run; set database_url to a file or a server")
     alerts.check_urls(repository.settings.alerts)
+    if repository.settings.messaging != MessagingSettings():
+        broker.url_of(repository.settings)
     with suppress(Stopped):
         _Service(repository).serve()
 
@@ -45,9 +54,10 @@ def serve(repository: Repository) -> None:
 class _Service:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        repository.lease.renew(SERVICE)
+        self._remote = Remote(repository) if repository.settings.broker_url else None
         preload(type(repository.db.backend).__module__, f"sqlalchemy.dialects.{repository.db.backend.kind}")
         self._watch, self._children = Watch(repository), Children()
+        self._announce()
         self._dispatcher = Dispatcher(repository.settings, repository.token)
         self._clock = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self._alarms: dict[Timing, Any] = {}
@@ -83,6 +93,9 @@ class _Service:
             self._clock.shutdown()
             console.close()
 
+    def _announce(self) -> None:
+        self._repository.lease.renew(SERVICE, code=self._watch.listing.code)
+
     def _pass(self) -> None:
         repository, listing = self._repository, self._watch.listing
         self._died |= {attempt: status for attempt, status in self._children.reap().items() if status}
@@ -100,10 +113,12 @@ class _Service:
                 claimed = runs.in_turn(repository, self._tick, lock_seconds=_LOCK_SECONDS)
             except LeaseLost:
                 log.warning("this service was taken for dead, and joins again")
-                repository.lease.renew(SERVICE)
+                self._announce()
                 return
             self._died.clear()
-            for row in claimed:
+            if self._remote and claimed:
+                self._sending.modify(next_run_time=now)
+            for row in () if self._remote else claimed:
                 self._children.start(repository.settings, listing, row, self._dispatcher.is_rush)
         self._passed_at = self._healthy_at = time.monotonic()
 
@@ -123,11 +138,12 @@ class _Service:
         for seconds, chore in (
             (1, lambda: overseer.look(self._watch.listing.runnable)),
             (1, lambda: alerts.deliver(repository)),
+            (1, lambda: repository.settings.xxl_job.access_token and kill_the_unwanted(repository)),
             (1.5, self._follow_the_plugins),
             (repository.settings.alerts.heartbeat_seconds, self._beat),
             (
                 repository.settings.recheck_seconds,
-                lambda: look_at_sources(repository.settings, repository.stop),
+                lambda: look_at_sources(repository.settings, repository.stop, self._remote and [DEFAULT_QUEUE]),
             ),
             (3600, self._watch.look_at_calendars),
             (6 * 3600, lambda: retention.purge(repository, datetime.now(UTC))),
@@ -135,10 +151,16 @@ class _Service:
             self._clock.add_job(
                 _guarded, "interval", [chore], seconds=seconds, next_run_time=datetime.now(UTC)
             )
+        if remote := self._remote:
+            exchange.start(repository, lambda: self._watch.listing)
+            send, watch = (lambda: remote.send(self._watch.listing.runnable)), (lambda: remote.watch(self._watch.listing.runnable))
+            self._sending = self._clock.add_job(_guarded, "interval", [send], seconds=1, max_instances=2)
+            self._clock.add_job(_guarded, "interval", [watch], seconds=2)
         self._clock.start()
 
     def _follow_the_plugins(self) -> None:
         if self._watch.look():
+            self._announce()
             self._set_alarms()
             self._children.wake()
 

@@ -12,6 +12,14 @@ import time
 from collections import Counter
 from multiprocessing.connection import wait
 
+from contextlib import ExitStack
+from functools import cache
+from itertools import cycle, islice, product
+from random import Random
+from tests.chaos import spread
+from tests.chaos.nursery import Nursery
+from tests.chaos.site import Broken
+from tests.support.brokers import BROKERS
 from tests.chaos.faults import FAULTS
 from tests.chaos.lab import DATABASES, Lab
 from tests.support.databases import SERVERS
@@ -33,6 +41,7 @@ def parse_arguments():
     parser.add_argument("--only", action="append", choices=FAULTS, help="only this fault; may be repeated")
     parser.add_argument("--case", type=int, help="only this case; give the other options as when it failed")
     parser.add_argument("--plant", choices=["late_position"], help="plant a bug, to see it caught")
+    parser.add_argument("--spread", type=int, default=40, help="cases with workers and a broker, besides")
     arguments = parser.parse_args()
     arguments.on, arguments.only = arguments.on or DATABASES, arguments.only or list(FAULTS)
     try:
@@ -84,6 +93,24 @@ def run_cases(arguments):
             worker.join()
 
 
+def run_spread(arguments):
+    """Each fault in turn, with and without partitions, on each broker and database server. Returns the failures."""
+    failures, kinds = 0, [name for name in arguments.on if name in SERVERS]
+    with ExitStack() as stack:
+        nursery, started = stack.enter_context(Nursery()), cache(lambda kind: stack.enter_context(kind()))
+        cases = cycle(product(BROKERS.values(), (False, True), spread.FAULTS))
+        for number, (broker, is_partitioned, fault) in enumerate(islice(cases, arguments.spread * bool(kinds))):
+            random = Random(f"{arguments.seed}:{number}")
+            url = started(SERVERS[random.choice(kinds)]).new_database()
+            try:
+                spread.run_case(nursery, url, started(broker), fault, is_partitioned, random)
+            except Broken as broken:
+                failures += 1
+                print(f"\nFAILED on {broker.__name__} and {url.partition(':')[0]}: {broken}\n", flush=True)
+    print(f"With workers: {arguments.spread * bool(kinds)} cases, of which {failures} failed.")
+    return failures
+
+
 def print_table(outcomes, databases):
     tally = Counter()
     for outcome in outcomes:
@@ -100,6 +127,9 @@ def print_table(outcomes, databases):
 def main():
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    has_failed = arguments.case is None and run_spread(arguments)
+    if not arguments.faults:
+        return int(bool(has_failed))
     began, outcomes, struck = time.monotonic(), [], 0
     for outcome in run_cases(arguments):
         outcomes.append(outcome)
@@ -114,7 +144,7 @@ def main():
         f"Seed {arguments.seed}: {struck} faults in {len(outcomes)} cases, {time.monotonic() - began:.0f} s."
     )
     print(f"Failed cases: {failed}; repeat one with --case N." if failed else "No case failed.")
-    return int(bool(failed) or (struck < arguments.faults and arguments.case is None))
+    return int(bool(failed or has_failed) or (struck < arguments.faults and arguments.case is None))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """A short slice of `make chaos`."""
 
+from random import Random
+
 import pytest
 
+from tests.chaos import spread
 from tests.chaos.lab import Lab
 from tests.chaos.site import Layout
 
@@ -25,3 +28,17 @@ def test_a_position_saved_after_its_commit_is_caught():
         failure = next((outcome.failure for outcome in outcomes if outcome.failure), "none was caught")
     assert not undisturbed.failure, "the planted bug must need a fault to show"
     assert "extra, such as" in failure
+
+
+@pytest.mark.parametrize(
+    ("fault", "is_partitioned", "database_kind", "broker"),
+    [
+        ("message_comes_twice", False, "postgresql", "rabbitmq"),
+        ("worker_is_killed", False, "postgresql", "redis"),
+        ("worker_freezes_and_wakes", True, "postgresql", "rabbitmq"),
+        ("broker_loses_its_queue", True, "postgresql", "redis"),
+    ],
+    indirect=["broker"],
+)
+def test_faults_of_workers_change_nothing(nursery, database_url, broker, fault, is_partitioned):
+    assert spread.run_case(nursery, database_url, broker, fault, is_partitioned, Random(SEED)) is None

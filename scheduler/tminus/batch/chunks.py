@@ -37,6 +37,7 @@ class Chunk:
     filtered: int = 0
     unprocessed: Sequence[Reject] = ()
     sensitive: Set[str] = frozenset()  # columns
+    receipts: Sequence[Json] = ()  # of messages, so that one that comes again is known
 
     def rejects(self, problems: Mapping[int, tuple[str | None, str]]) -> list[Reject]:
         origins = ((self.origin(row), problem) for row, problem in sorted(problems.items()))
@@ -62,7 +63,7 @@ class Chunk:
             rejected=set_aside + len(outcome.refused),
         )
         refused = self.rejects(outcome.refused)
-        return Entry(counts, self.position, self.files, self.unreadable, self.unprocessed, refused)
+        return Entry(counts, self.position, self.files, self.unreadable, self.unprocessed, refused, self.receipts)
 
 
 def empty_chunk(position: Json | None = None) -> Chunk:
@@ -95,6 +96,7 @@ class ChangedInput(TminusError):
 
 class OpenReader(ABC):
     sensitive: Set[str] = frozenset()  # columns
+    reads_in_turn = False  # it is asked for a chunk only once the one before is committed
 
     def verify(self, loaded: Sequence[LoadedFile]) -> None:  # noqa: B027 (most readers have no files)
         """Raise ChangedInput unless the input begins with these files."""

@@ -51,6 +51,7 @@ class Options:
     dry_run: bool = False
     watcher: Watcher = field(default_factory=Watcher)
     in_one_process: bool = False  # partitions then run in threads
+    call_for_help: Callable[[int], None] | None = None  # asks for one worker, by a partitioned step's id
     launched: set[str] = field(default_factory=set)  # the keys of the instances so far
 
 

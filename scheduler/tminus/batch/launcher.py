@@ -196,6 +196,8 @@ def _as_it_stands(job: JobContext, refused: JobResult, connection: Connection) -
     if not refused.is_complete:
         return result
     last = last_execution_that_counts(connection, spring, instance.job_instance_id)
+    if last is None:  # it was imported
+        return replace(result, status=Status.COMPLETED, exit_code=Status.COMPLETED)
     exit_code = last.exit_code
     if exit_code in (Status.COMPLETED, WITH_REJECTS):  # rejects may have been closed since
         exit_code = WITH_REJECTS if refused.open_rejects else Status.COMPLETED

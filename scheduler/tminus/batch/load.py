@@ -75,7 +75,8 @@ class Load:
                 for output, state in zip(sink.outputs, states, strict=True):
                     stack.enter_context(closing(output)).resume(state)
                 if not any(output.is_finished for output in sink.outputs):
-                    loop.run(stack.enter_context(closing(reader.chunks(self.chunk_size, position))))
+                    chunks = stack.enter_context(closing(reader.chunks(self.chunk_size, position)))
+                    loop.run(chunks, reader.reads_in_turn)
                 for output in sink.outputs:
                     output.finish(loop.commit_outputs)
 

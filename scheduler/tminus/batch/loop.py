@@ -72,9 +72,9 @@ class ChunkLoop:
         self._nothing: Future[None] = Future()
         self._nothing.set_result(None)
 
-    def run(self, chunks: Iterable[Chunk]) -> None:
+    def run(self, chunks: Iterable[Chunk], in_turn: bool) -> None:
         with self._connections:
-            if self._sink.calls_user_code or self._step.hooks.has(*CHUNK_HOOKS):
+            if in_turn or self._sink.calls_user_code or self._step.hooks.has(*CHUNK_HOOKS):
                 self._run_in_turn(self._at_least_one(chunks))
             else:
                 self._run_ahead(self._at_least_one(chunks))

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from tminus.cli import access, inspecting, reconciling, running, sampling, scheduling, setup
+from tminus.cli import access, importing, inspecting, reconciling, running, sampling, scheduling, setup
 from tminus.core.errors import Stopped, TminusError, describe
 from tminus.core.secrets import mask
 
@@ -28,6 +28,7 @@ for command in (
         scheduling.check,
         running.run,
         scheduling.serve,
+        scheduling.worker,
         scheduling.trigger,
     ),
     *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects, reconciling.breaks),
@@ -36,6 +37,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(access.user, name="user")
+app.add_typer(importing.app, name="import")
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ def status(report: Json) -> None:
     for found in report["handlers"]:
         _handler(found, _RECENT if len(report["handlers"]) > 1 else None)
     for problem in report["problems"]:
-        say(f"cannot be used: {problem}")
+        say(f"problem: {problem}")
     for alert in report["alerts"]:
         unsent = f" (NOT SENT: {alert['error']})" if alert["error"] else ""
         say(f"alert of {cell(alert['at'])}: {alert['title']}{unsent}")
@@ -23,6 +23,11 @@ def status(report: Json) -> None:
         say(f"the service runs on {', '.join(report['services'])}")
     elif any(found["cron"] or found["every"] for found in report["handlers"]):
         say("no service is running, so nothing fires; start it with: tminus serve")
+    for app, addresses in report["executors"].items():
+        say(f"executors of {app}: {', '.join(addresses)}")
+    for worker in report["workers"]:
+        queues = ", ".join(worker["queues"])
+        say(f"worker {worker['pid']} on {worker['host']}: {worker['slots']} at a time, from {queues}")
     say()
     if not report["days"]:
         say("no job has run yet")

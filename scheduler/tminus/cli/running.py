@@ -31,6 +31,8 @@ lazy from tminus.cli.progress import Display
 lazy from tminus.core.accounting import Reject
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.messaging import alerts
+lazy from tminus.messaging.relay import relay
+lazy from tminus.core.logs import log
 lazy from tminus.operations import control, running
 lazy from tminus.operations.desk import Desk, name_of
 lazy from tminus.operations.orders import Order
@@ -87,6 +89,11 @@ def _send_alerts(desk: Desk) -> None:
     if desk.repository.settings.alerts.targets:
         with suppress(TminusError, Stopped):
             alerts.deliver(desk.repository, since=desk.opened_at)
+    if desk.repository.settings.broker_url:
+        try:
+            relay(desk.repository)
+        except (TminusError, Stopped) as error:
+            log.warning("messages wait in the outbox for the next run, or the service", reason=error)
 
 
 def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:

@@ -31,12 +31,29 @@ lazy from tminus.core.settings import AlertSettings
 lazy from tminus.messaging import alerts
 lazy from tminus.operations import checking, overview, running, steering
 lazy from tminus.operations.orders import Order
+lazy from tminus.core.names import checked_broker_name
+lazy from tminus.schedule.policy import DEFAULT_QUEUE
+lazy from tminus.worker import work
 
 
 def serve() -> None:
     """Fire the handlers on their schedules, wait for late files, and send the alerts."""
     with open_desk(stoppable=True) as desk:
         service.serve(desk.repository)
+
+
+def worker(
+    queues: Annotated[
+        list[str] | None, Option("--queue", metavar="NAME", help="May be repeated; the default is 'default'.")
+    ] = None,
+    slots: Annotated[
+        int | None, Option("--concurrency", min=1, max=1000, help="Runs and partitions at once; or max_runs.")
+    ] = None,
+) -> None:
+    """Carry out the runs and partitions that the service sends through the broker."""
+    names = list(dict.fromkeys(map(checked_broker_name, queues or [DEFAULT_QUEUE])))
+    with open_desk(stoppable=True) as desk:
+        work(desk.repository, names, slots or desk.repository.settings.max_runs)
 
 
 def check(

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 from tminus.core.errors import UsageError
 
+BROKER_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,99}$"
+
 
 def check_name(kind: str, name: str) -> None:
     # Names become folder names, and must not be taken for an execution's number.
@@ -16,6 +18,12 @@ def check_name(kind: str, name: str) -> None:
         raise UsageError(
             f"the {kind} name {name!r} must begin with a letter, and hold up to 100 letters, digits, _ . or -"
         )
+
+
+def checked_broker_name(name: object) -> str:
+    if not (isinstance(name, str) and re.fullmatch(BROKER_NAME, name)):
+        raise UsageError(f"a queue's or exchange's name has up to 100 of A-Z, a-z, 0-9 and _ . : -, found {name!r}")
+    return name
 
 
 def this_user() -> str:

@@ -13,9 +13,11 @@ from msgspec.inspect import DictType, StructType, Type, type_info
 
 from tminus.core import secrets
 from tminus.core.errors import UsageError, suggest
+from tminus.core.names import BROKER_NAME
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Days = Annotated[int, Meta(ge=0, le=36_500)]
+BrokerName = Annotated[str, Meta(pattern=BROKER_NAME)]
 DEFAULT_DATABASE_URL = "sqlite:///.tminus/tminus.db"
 IN_MEMORY = ("sqlite://", "sqlite:///:memory:")
 ANY_NAME = "*"  # a source or a database that stands for all others, as in the test kit
@@ -69,6 +71,24 @@ class AlertSettings(_Section, frozen=True):
         return self.urls.split() if isinstance(self.urls, str) else self.urls
 
 
+class MessagingSettings(_Section, frozen=True):
+    """Both are off until they have a name."""
+
+    launch_queue: BrokerName | None = None
+    events_exchange: BrokerName | None = None
+
+
+class XxlJobSettings(_Section, frozen=True):
+    access_token: str | None = None  # it switches the admin's side on
+    dead_seconds: Seconds = 90
+
+    def __post_init__(self) -> None:
+        token = self.access_token
+        if token is not None and (token.strip() in ("", "default_token") or not (token.isascii() and token.isprintable())):
+            raise ValueError("access_token must be ASCII of your own: a blank one or default_token lets anyone in")
+        secrets.remember(token)
+
+
 class RetentionSettings(_Section, frozen=True):
     """0 keeps them for ever."""
 
@@ -83,6 +103,8 @@ class Settings(_Section, frozen=True):
     table_prefix: Annotated[str, Meta(pattern=r"^[A-Za-z]\w{0,19}$")] = "BATCH_"
     create_schema: bool = True
     state_dir: str = ".tminus"
+    secrets_dir: str | None = None
+    broker_url: Annotated[str, Meta(pattern=r"^(rediss?|amqps?)://")] | None = None
     run_at_start: list[str] | str = ""  # in the environment, separated by commas
     databases: dict[str, DatabaseSettings] = field(default_factory=dict)
     sources: dict[str, SourceSettings] = field(default_factory=dict)
@@ -95,9 +117,11 @@ class Settings(_Section, frozen=True):
     alerts: AlertSettings = field(default_factory=AlertSettings)
     retention: RetentionSettings = field(default_factory=RetentionSettings)
     web: WebSettings = field(default_factory=WebSettings)
+    xxl_job: XxlJobSettings = field(default_factory=XxlJobSettings)
+    messaging: MessagingSettings = field(default_factory=MessagingSettings)
 
     def __post_init__(self) -> None:
-        urls = [self.database_url, *(database.url for database in self.databases.values())]
+        urls = [self.database_url, self.broker_url or "", *(database.url for database in self.databases.values())]
         for source in self.sources.values():
             for secret in (
                 source.password,
@@ -150,7 +174,8 @@ def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ, 
         except ValueError as error:
             raise UsageError(f"{file}: {error}") from None
         _check_names(values, type_info(Settings), f"{file}: ")
-    for variable, value in environment.items():
+    folder = environment.get(f"{_PREFIX}SECRETS_DIR") or values.get("secrets_dir")
+    for variable, value in {**(_secrets_in(workspace / str(folder)) if folder else {}), **environment}.items():
         if variable.startswith(_PREFIX):
             nested: Any = value
             for name in reversed(variable.removeprefix(_PREFIX).lower().split("__")):
@@ -163,6 +188,15 @@ def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ, 
         return msgspec.convert(values | {"workspace": str(workspace.resolve())}, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"a setting is wrong: {str(error).replace('$.', '')}") from None
+
+
+def _secrets_in(folder: Path) -> dict[str, str]:
+    """Each file is named as a variable would be."""
+    try:
+        files = [path for path in folder.iterdir() if path.name.startswith(_PREFIX)]
+        return {path.name: path.read_text(encoding="utf-8").rstrip("\r\n") for path in files}
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read secrets_dir: {getattr(error, 'strerror', 'not UTF-8')}, in {folder}") from None
 
 
 def _check_names(values: object, expected: Type, where: str) -> None:

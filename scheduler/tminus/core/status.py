@@ -28,6 +28,7 @@ class Purpose(StrEnum):
     RELOAD = "reload"
     MEND = "mend"
     ABANDON = "abandon"
+    IMPORT = "import"  # it ran in Spring Batch
 
 
 class State(StrEnum):

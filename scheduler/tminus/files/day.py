@@ -22,8 +22,15 @@ _LOOK_SECONDS = 0.1
 
 class DayFiles:
     def __init__(
-        self, context: JobContext, source: Source, listing: list[Listed], kept: KeptFiles, record: FetchRecord
+        self,
+        context: JobContext,
+        source: Source,
+        listing: list[Listed],
+        kept: KeptFiles,
+        record: FetchRecord,
+        folder: str,
     ) -> None:
+        self._folder = folder
         self.listing = [listed.file for listed in listing]
         self._context, self._source, self._kept, self._record = context, source, kept, record
         self._listed = listing
@@ -58,6 +65,7 @@ class DayFiles:
         if not self.listing:
             return Fetched("", 0, None)
         if not self._downloads:  # another process has made them
+            self.listing[index] = self._own_copy(self.listing[index])
             return self.listing[index]
         while wait([self._downloads[index]], _LOOK_SECONDS).not_done:
             self._context.check()
@@ -68,6 +76,18 @@ class DayFiles:
         for index, file in enumerate(self.listing):
             if file.name == name:
                 self._record.note(index, faulty=True)
+
+    def _own_copy(self, file: Fetched) -> Fetched:
+        """On another machine it is fetched again, and must be the very same."""
+        if copy := self._kept.with_content_of(file):
+            return copy
+        entry = next((each for each in self._source.list(self._folder) if each.name == file.name), None)
+        if not entry or (copy := self._download(Listed(file, entry))).sha256 != file.sha256:
+            raise TminusError(
+                f"{file.name} has changed or gone at {self._source.address} since this run fetched it, so "
+                "another worker cannot load it; run the date again, or give its handler a queue with one worker"
+            )
+        return copy
 
     def _fetch(self, index: int) -> Fetched:
         if index:

@@ -138,9 +138,9 @@ class Files(ABC):
             instance = f"{day}" if len(parameters.identity) == 1 else f"{day}-{instance}"
         kept = KeptFiles(repository.settings.state_folder("files") / job.name / instance / folder)
         if job.is_worker and (fetched := record.current()) and all(file.sha256 for file in fetched):
-            return DayFiles(job, source, [Listed(file) for file in fetched], kept, record)
+            return DayFiles(job, source, [Listed(file) for file in fetched], kept, record, pattern.folder)
         listing = list_day(source, wanted, record.earlier(), kept, by_hand)
-        return job.resources.enter_context(DayFiles(job, source, listing, kept, record))
+        return job.resources.enter_context(DayFiles(job, source, listing, kept, record, pattern.folder))
 
 
 @dataclass(frozen=True)

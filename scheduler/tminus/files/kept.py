@@ -33,6 +33,10 @@ class KeptFiles:
         whole = [path for path in copies if is_whole(path, file.size) and path.stat().st_mtime >= since]
         return _at(file, max(whole, key=lambda path: path.stat().st_mtime_ns)) if whole else None
 
+    def with_content_of(self, file: Fetched) -> Fetched | None:
+        path = self._folder / Path(file.path or "").parent.name / file.name
+        return _at(file, path) if is_whole(path, file.size) else None
+
     def keep(self, file: Fetched, content: Iterable[bytes]) -> Fetched:
         """The file gets its name only when it is whole and on disk."""
         self._folder.mkdir(parents=True, exist_ok=True)

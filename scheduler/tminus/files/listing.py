@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tminus.core.errors import NotYet, TminusError, UsageError
 from tminus.core.logs import log
-from tminus.files.kept import KeptFiles, is_whole
+from tminus.files.kept import KeptFiles
 from tminus.files.pattern import Pattern
 from tminus.files.sources.base import Entry, Source
 from tminus.store.fetches import Fetched
@@ -118,7 +118,7 @@ def files_by_hand(folder: Path, pattern: Pattern, marker: Pattern | None) -> dic
 
 
 def _kept_copy(old: Fetched, kept: KeptFiles) -> Fetched:
-    copy = old if old.path and is_whole(Path(old.path), old.size) else None if old.by_hand else kept.find(old)
+    copy = (old.path and kept.with_content_of(old)) or (None if old.by_hand else kept.find(old))
     if copy is None:
         raise TminusError(
             f"{old.name} was part of this date, but neither the source nor this machine has that file now; "

@@ -5,6 +5,9 @@ import urllib.request
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
 
 from sqlalchemy import Connection, bindparam, select, update
 lazy import apprise
@@ -17,7 +20,8 @@ from tminus.store import outbox
 from tminus.store.checkpoints import digest
 from tminus.store.outbox import Kind
 from tminus.store.repository import Repository
-from tminus.store.tables import Moment, alert
+from tminus.store.tables import Moment, alert, handler
+from tminus.schedule.fires import schedule_of
 
 _SENDING = timedelta(minutes=2)  # if the sender dies, another takes the alert after this long
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 300
@@ -62,11 +66,14 @@ def _take(row: Any, connection: Connection) -> Any:
 def _send_to_each(repository: Repository, row: Any, urls: list[str], has_more: bool) -> set[str]:
     """Returns the URLs that failed."""
     body, errors = "\n".join(row.details) or row.title, {}
+    owner = select(handler).filter_by(name=row.topic.partition(" ")[0])
+    found = repository.db.read(lambda connection: connection.execute(owner).first())
+    copies = schedule_of(found).alert_to if found else ()
     if row.attempts == 1:
         log.warning("alert", title=row.title, body=body)
     for url in urls:
         try:
-            send(url, row.title, body, _TONES.get(row.kind, "warning"))
+            send(_with_copies(url, copies), row.title, body, _TONES.get(row.kind, "warning"))
         except TminusError as error:
             errors[url] = str(error)
             log.error("cannot send an alert, and will try again", title=row.title, reason=error)
@@ -78,6 +85,14 @@ def _send_to_each(repository: Repository, row: Any, urls: list[str], has_more: b
     }
     repository.db.write(lambda connection: outbox.change(connection, row.id, **values))
     return set(errors)
+
+
+def _with_copies(url: str, addresses: Sequence[str]) -> str:
+    if not (addresses and url.startswith("mailto")):
+        return url
+    own = re.search(r"[?&]cc=", url)
+    more = quote(",".join(addresses), safe="")
+    return f"{url[: own.end()]}{more},{url[own.end() :]}" if own else f"{url}{'&' if '?' in url else '?'}cc={more}"
 
 
 def send(url: str, title: str, body: str, tone: str = "info") -> None:

@@ -16,7 +16,7 @@ from tminus.operations.access import Role
 from tminus.operations.desk import Desk
 from tminus.operations.records import run_line
 from tminus.operations.standing import MISSING, entry, standings
-from tminus.schedule import roster
+from tminus.schedule import roster, workers
 from tminus.schedule.fires import schedule_of
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
@@ -91,7 +91,7 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
             "undated_failures": (undated := _undated_failures(connection, schedules)),
             "trouble_count": len(troubles) + len(undated),
             "problems": _problems(desk, connection, schedules, now),
-            "is_served": bool(overview.services(connection)),
+            "workers": workers.listed(connection) if desk.access.allows_all() else [],
         }
 
     return desk.repository.db.read(read)
@@ -241,6 +241,8 @@ def _by_cell(connection: Connection, count: Any, condition: Any) -> dict[tuple[s
 def _problems(desk: Desk, connection: Connection, schedules: dict[str, Schedule], now: datetime) -> list[str]:
     """A broken plugin or a failed alert may name any handler."""
     found = list(calendar_troubles(schedules, now))
+    if desk.repository.settings.broker_url:
+        found += workers.troubles(workers.listed(connection), schedules)
     if desk.access.allows_all(Role.VIEWER):
         unsent = select(alert.c.error).where(alert.c.not_before.is_not(None), alert.c.error.is_not(None))
         found += desk.plugins.problems

@@ -13,6 +13,8 @@ from tminus.core.secrets import mask
 from tminus.files.download import Download
 from tminus.files.fetch import Fetch
 from tminus.files.sources import open_source
+from tminus.runners import broker
+from tminus.schedule import workers
 from tminus.operations.desk import Desk
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
@@ -39,6 +41,8 @@ def check(desk: Desk) -> Iterator[Finding]:
         yield attempt(f"database {name}", partial(_database, desk, name))
     for name in sorted(sources):
         yield attempt(f"source {name}", partial(_source, desk, name))
+    if settings.broker_url:
+        yield attempt("broker", partial(_broker, desk))
     schedules = {
         name: found.schedule for name, found in plugins.handlers.items() if name not in plugins.refused
     }
@@ -52,6 +56,11 @@ def attempt(subject: str, work: Callable[[], str]) -> Finding:
         return Finding(subject, True, work())
     except (TminusError, OSError) as error:
         return Finding(subject, False, mask(describe(error)))
+
+
+def _broker(desk: Desk) -> str:
+    with broker.connected(desk.repository.settings) as connection:
+        return f"{connection.as_uri()}, with {len(desk.repository.db.read(workers.listed))} workers"
 
 
 def _note_names(job: Job, databases: set[str], sources: set[str]) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, case, exists, func, select
 from tminus.core.accounting import Json
 from tminus.operations.board import schedules_of
 from tminus.operations.desk import Desk
-from tminus.schedule import roster
+from tminus.schedule import roster, workers
 from tminus.store.duties import Outcome, same_slot
 from tminus.store.tables import duty
 
@@ -25,6 +25,7 @@ _LAST_COMPLETED = (
 def gauges(desk: Desk) -> dict[str, Json]:
     def read(connection: Connection) -> dict[str, Json]:
         schedules = schedules_of(desk, known := roster.rows(connection))
+        slots = workers.slots_by_queue(connection)
         is_late = case((duty.c.is_late | (duty.c.due_by <= datetime.now(UTC)), 1), else_=0)
         owed = select(duty.c.name, func.count(), func.sum(is_late)).group_by(duty.c.name)
         owed = owed.where(duty.c.name.in_(schedules), duty.c.outcome == Outcome.OPEN)
@@ -32,6 +33,7 @@ def gauges(desk: Desk) -> dict[str, Json]:
         return {
             name: counts.get(name, {"open": 0, "late": 0})
             | {"last_completed": connection.scalar(_LAST_COMPLETED, {"name": name})}
+            | {"worker_slots": slots[schedules[name].queue] if desk.repository.settings.broker_url else None}
             | {"paused": bool(row.pause), "next_fire": None if row.pause else row.next_fire}
             for name, row in known.items()
             if name in schedules

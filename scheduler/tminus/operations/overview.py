@@ -10,7 +10,9 @@ from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.operations.desk import Desk
 from tminus.operations.standing import standings
-from tminus.runners.cutting import SERVICE
+from tminus.store.lease import SERVICE
+from tminus.schedule import workers
+from tminus.xxljob import registry
 from tminus.schedule import roster
 from tminus.schedule.dates import DateRule
 from tminus.schedule.fires import schedule_of
@@ -41,6 +43,8 @@ def status(desk: Desk, name: str | None, limit: int) -> Json:
         dates = standings(connection, schedules, known, now, dated & (duty.c.name == name) if name else dated)
         return {
             "services": services(connection),
+            "executors": registry.listed(connection, repository.settings),
+            "workers": workers.listed(connection),
             "handlers": [
                 describe(key, schedule, known.get(key), now) | _dates(dates[key], limit)
                 for key, schedule in schedules.items()
@@ -53,13 +57,15 @@ def status(desk: Desk, name: str | None, limit: int) -> Json:
             ],
         }
 
-    return repository.db.read(read) | {
+    found = repository.db.read(read)
+    lacking = workers.troubles(found["workers"], schedules) if repository.settings.broker_url else {}
+    return found | {
         "days": days,
         "failed_runs": [
             {"run_id": row.id, "name": row.name, "business_date": row.business_date, "message": row.message}
             for row in history.runs_that_failed_outside_a_job(repository, name, limit)
         ],
-        "problems": [*plugins.problems, *calendar_troubles(schedules, now)],
+        "problems": [*plugins.problems, *calendar_troubles(schedules, now), *lacking],
     }
 
 
@@ -69,16 +75,17 @@ def services(connection: Connection) -> list[str]:
 
 
 def describe(name: str, schedule: Schedule, row: Any, now: datetime) -> Json:
+    pause = row.pause if row else schedule.paused
     try:
-        next_fire = None if row and row.pause else schedule.next_after(now)
+        next_fire = None if pause else schedule.next_after(now)
     except UsageError:  # among the problems
         next_fire = None
     return {
         "name": name,
-        **{option: getattr(schedule, option) for option in ("cron", "every", "zone", "deadline", "after")},
+        **{option: getattr(schedule, option) for option in ("cron", "every", "zone", "deadline", "after", "queue")},
         "business_date": str(DateRule(schedule.days_back)),
         "calendar": schedule.calendar and str(schedule.calendar),
-        "paused": row and row.pause,
+        "paused": pause,
         "overridden": row.own_cron_note if row and row.own_cron and row.own_cron == schedule.cron else None,
         "next_fire": next_fire,
     }

@@ -5,7 +5,7 @@ from typing import Any
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
-from tminus.core.status import State
+from tminus.core.status import Purpose, State
 from tminus.operations.desk import Desk, Subject, nothing_ran
 from tminus.operations.orders import matching
 from tminus.schedule.policy import parameters_of
@@ -23,7 +23,7 @@ def of_execution(desk: Desk, found: Any) -> Json:
     repository, number = desk.repository, found.job_execution_id
     counts, open_rejects = repository.db.read(lambda c: instance_counts(c, found.job_name, found.job_key))
     attempts = history.executions(repository, tables.execution.c.job_instance_id == found.job_instance_id)
-    is_latest = attempts[0].job_execution_id == number
+    is_latest = attempts[0].job_execution_id == number and found.purpose != Purpose.IMPORT
     return _attempt(found) | {
         "job": found.job_name,
         "business_date": found.business_date,

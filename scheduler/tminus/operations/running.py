@@ -34,13 +34,13 @@ def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
             return
 
 
-def trigger(desk: Desk, order: Order) -> list[Json]:
+def trigger(desk: Desk, order: Order, key: str = "") -> list[Json]:
     handler = desk.handler(order.name)
-    return _queue(desk, handler, list(requests_for(desk, order, handler)))
+    return _queue(desk, handler, list(requests_for(desk, order, handler)), key)
 
 
-def _queue(desk: Desk, handler: Handler, requests: list[Request]) -> list[Json]:
-    numbers = queue.enqueue(desk.repository, requests, handler.schedule, datetime.now(UTC))
+def _queue(desk: Desk, handler: Handler, requests: list[Request], key: str = "") -> list[Json]:
+    numbers = queue.enqueue(desk.repository, requests, handler.schedule, datetime.now(UTC), key)
     return [
         {
             "run_id": number,
@@ -90,6 +90,8 @@ def _latest_attempt(desk: Desk, subject: Subject) -> Any:
 
 
 def _refusal(desk: Desk, latest: Any) -> Refused | None:
+    if latest.purpose == Purpose.IMPORT and latest.state != State.COMPLETED:
+        return Refused(f"{name_of(latest)} ran in Spring Batch, whose position is of no use here; run the date")
     has_ended_well = latest.status == Status.COMPLETED
     # With a number that increments, asking again for a complete instance would begin a new one.
     if latest.purpose not in (Purpose.LOAD, Purpose.RELOAD) or (

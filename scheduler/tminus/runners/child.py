@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from multiprocessing.connection import Connection
+from functools import partial
 from pathlib import Path
 from py_compile import PycInvalidationMode
 from typing import Any
@@ -24,11 +25,13 @@ from tminus.core.status import State
 from tminus.runners.execute import execute, record_ending
 from tminus.runners.listing import Listing
 from tminus.runners.rechecking import recheck
+from tminus.batch.partitions.sharing import lend_a_hand
+from tminus.runners import broker
 from tminus.schedule.endings import Result
 from tminus.schedule.policy import Schedule
 from tminus.store import retention, runs
 from tminus.store.repository import Repository
-from tminus.workspace.places import plugin_files
+from tminus.workspace.places import code_digest, plugin_files
 from tminus.workspace.plugins import load_handler, load_plugins
 
 _LIFE_SECONDS = 10  # after this it takes no further run
@@ -40,7 +43,7 @@ def listing(workspace: str) -> Listing:
     for path in plugin_files(Path(workspace)):
         compileall.compile_file(path, quiet=2, force=True, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
     plugins = load_plugins(Path(workspace))
-    found = Listing(problems=plugins.problems)
+    found = Listing(problems=plugins.problems, code=code_digest(Path(workspace)))
     for name in sorted({*plugins.handlers, *plugins.jobs}):
         with suppress(UsageError):
             if (handler := plugins.handler(name)).is_a_job:
@@ -53,16 +56,17 @@ def listing(workspace: str) -> Listing:
     return found
 
 
-def look_at_sources(settings: Settings) -> None:
+def look_at_sources(settings: Settings, queues: list[str] | None) -> None:
     prepare_process()
     try:
         with Repository(settings) as repository:
-            recheck(repository, datetime.now(UTC))
+            recheck(repository, datetime.now(UTC), queues)
     except TminusError as error:
         logs.log.error("cannot look at the sources again", reason=error)
 
 
-def serve(settings: Settings, line: Connection) -> None:
+def serve(settings: Settings, line: Connection, step_id: int | None) -> None:
+    """With a `step_id`, it helps with that step's partitions and takes no run."""
     os.setpgid(0, 0)  # Ctrl-C goes to the service alone, and a kill reaches all that this starts
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     os.set_inheritable(line.fileno(), False)
@@ -70,6 +74,9 @@ def serve(settings: Settings, line: Connection) -> None:
     try:
         with Repository(settings, stop_on_signals()) as repository, suppress(EOFError, ConnectionError):
             began = time.monotonic()
+            if step_id:
+                sys.path.insert(0, settings.workspace)
+                lend_a_hand(repository, step_id)
             while _carry_out(repository, line.recv_bytes()) and time.monotonic() - began < _LIFE_SECONDS:
                 line.send_bytes(b"idle")
     except (TminusError, Stopped) as error:
@@ -103,7 +110,9 @@ def _attempt(repository: Repository, row: Any, module: str | None) -> tuple[Resu
             raise UsageError(f"the handler {row.name!r} is in no plugin that can be imported")
     except UsageError as error:  # it has broken since the service looked
         return Result(State.WAITING, str(error)), Schedule(poll=5)
-    report = execute(handler, runs.request_of(row), repository, row.id, Watcher(), is_poll=row.waits > 0)
+    settings, request = repository.settings, runs.request_of(row)
+    call = partial(broker.send, settings, broker.HELP, handler.schedule.queue) if settings.broker_url else None
+    report = execute(handler, request, repository, row.id, Watcher(), is_poll=row.waits > 0, call_for_help=call)
     result = report.result
     if report.state == State.STOPPED and repository.stop.is_set():
         result = replace(result, state=State.QUEUED)  # the service is going down, and the next takes it up

@@ -51,19 +51,30 @@ class Children:
     def attempts(self) -> list[Attempt]:
         return [attempt for each in self._living if (attempt := each.attempt)]
 
+    @property
+    def count(self) -> int:
+        return len(self._living)
+
     def start(self, settings: Settings, listing: Listing, row: Any, is_rush: bool) -> None:
         if (attempt := (row.id, row.attempts)) in self.attempts:
             return
         idle = (each for each in self._living if not each.attempt and each.listing is listing)
         if not (is_rush and (chosen := next((each for each in idle if not each.line.closed), None))):
-            ours, theirs = _processes.Pipe()
-            with theirs:
-                process = _processes.Process(target=_run, args=(msgspec.json.encode(settings), theirs))
-                process.start()
-            self._living.append(chosen := _Child(process, ours, listing))
+            chosen = self._fork(settings, listing, None)
         chosen.attempt = attempt
         with suppress(OSError):  # it has died, and `reap` will say so
             chosen.line.send_bytes(msgspec.json.encode((*attempt, listing.modules.get(row.name), is_rush)))
+
+    def start_helper(self, settings: Settings, listing: Listing, step_id: int) -> None:
+        self._fork(settings, listing, step_id).line.close()
+
+    def _fork(self, settings: Settings, listing: Listing, step_id: int | None) -> _Child:
+        ours, theirs = _processes.Pipe()
+        with theirs:
+            process = _processes.Process(target=_run, args=(msgspec.json.encode(settings), theirs, step_id))
+            process.start()
+        self._living.append(forked := _Child(process, ours, listing, idle_since=time.monotonic()))
+        return forked
 
     def wait(self, seconds: float) -> None:
         """Until one is done, or `wake` is called."""
@@ -138,10 +149,10 @@ def list_plugins(workspace: str) -> Listing:
         process.join()
 
 
-def look_at_sources(settings: Settings, stop: threading.Event) -> None:
+def look_at_sources(settings: Settings, stop: threading.Event, queues: list[str] | None) -> None:
     """In a child, so that the service never holds a bank's connection."""
     if settings.recheck_days:
-        process = _processes.Process(target=_look, args=(msgspec.json.encode(settings),))
+        process = _processes.Process(target=_look, args=(msgspec.json.encode(settings), queues))
         process.start()
         while process.exitcode is None and not stop.is_set():
             process.join(0.2)
@@ -149,14 +160,14 @@ def look_at_sources(settings: Settings, stop: threading.Event) -> None:
         process.join()
 
 
-def _look(settings: bytes) -> None:
+def _look(settings: bytes, queues: list[str] | None) -> None:
     os.setpgid(0, 0)  # Ctrl-C is for the service
-    child.look_at_sources(msgspec.json.decode(settings, type=Settings))
+    child.look_at_sources(msgspec.json.decode(settings, type=Settings), queues)
 
 
 def _list(workspace: str, sender: Connection) -> None:
     sender.send_bytes(msgspec.json.encode(child.listing(workspace)))
 
 
-def _run(settings: bytes, line: Connection) -> None:
-    child.serve(msgspec.json.decode(settings, type=Settings), line)
+def _run(settings: bytes, line: Connection, step_id: int | None) -> None:
+    child.serve(msgspec.json.decode(settings, type=Settings), line, step_id)

@@ -15,10 +15,10 @@ from tminus.schedule.endings import conclude_interrupted
 from tminus.schedule.policy import Schedule
 from tminus.store import runs
 from tminus.store.eviction import evict_by_force, is_here, kill_if_here, owner_of
+from tminus.store.lease import SERVICE
 from tminus.store.repository import Repository
 from tminus.store.tables import run
 
-SERVICE = "serve"  # an owner's role
 _RUNNING = select(run).where(run.c.state == State.RUNNING)
 _GRACE_SECONDS = 10
 

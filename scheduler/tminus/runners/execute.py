@@ -1,6 +1,6 @@
 """Carries out one run in this process, and judges how it ended."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -119,6 +119,7 @@ def execute(
     watcher: Watcher,
     in_one_process: bool = False,
     is_poll: bool = False,
+    call_for_help: Callable[[int], None] | None = None,
 ) -> Report:
     """A poll that finds nothing new adds nothing to the log."""
     files = Path(request.files) if request.files else None
@@ -131,8 +132,9 @@ def execute(
         request.dry_run,
         watcher,
         in_one_process,
+        call_for_help,
     )
-    run, raised = Run(request, handler.schedule.parameters, repository, options), None
+    run, raised = Run(request, handler.schedule, repository, options), None
     with logging_for(request, repository, run_id):
         addresses = {
             name: repository.unchecked_database(name).address for name in repository.settings.databases

@@ -10,6 +10,7 @@ class Listing(msgspec.Struct):
     modules: dict[str, str] = {}  # where each of them is
     jobs: list[str] = []  # those that can be run by their own name
     problems: list[str] = []
+    code: str = ""  # a digest, by which a worker's can be told from the service's
 
     @property
     def runnable(self) -> dict[str, Schedule]:

@@ -18,7 +18,9 @@ from tminus.files.listing import Wanted
 from tminus.files.pattern import Pattern
 from tminus.files.sources import Entry, Source, open_source
 from tminus.files.sources.local import LocalSource
-from tminus.schedule import alerts
+from tminus.schedule import alerts, roster
+from tminus.schedule.fires import schedule_of
+from tminus.schedule.policy import DEFAULT_QUEUE
 from tminus.store import outbox, runs
 from tminus.store.executions import instance_name
 from tminus.store.repository import Repository
@@ -30,15 +32,23 @@ _TOPIC = "{} files {}"  # a job, and its instance's key
 Listings = dict[tuple[str, str], list[Any]]  # by instance's topic and pattern
 
 
-def recheck(repository: Repository, now: datetime) -> None:
+def recheck(repository: Repository, now: datetime, queues: list[str] | None = None) -> None:
+    """With `queues`, only the files of their handlers."""
     by_source = repository.db.read(
         partial(_loaded, repository, now - timedelta(repository.settings.recheck_days))
     )
     changes: dict[str, dict[str, str]] = defaultdict(dict)
     unknown = set()
-    for name, listings in by_source.items():
+    queue_of = {name: schedule_of(row).queue for name, row in repository.db.read(roster.rows).items()}
+    for name, every in by_source.items():
+        listings = {
+            key: files
+            for key, files in every.items()
+            if queues is None or queue_of.get(files[0].handler, DEFAULT_QUEUE) in queues
+        }
+        unknown |= {topic for topic, _pattern in every.keys() - listings.keys()}
         try:
-            for topic, found in _look_at(repository, name, listings).items():
+            for topic, found in _look_at(repository, name, listings).items() if listings else ():
                 changes[topic] |= found
         except TminusError as error:
             log.warning("cannot look at a source again", source=name, reason=error)

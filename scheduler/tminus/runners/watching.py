@@ -19,11 +19,13 @@ from tminus.store.repository import Repository
 from tminus.workspace.places import fingerprint
 
 _AGAIN_SECONDS = 30
-_FIXED_AT_START = ("database_url", "table_prefix", "state_dir", "lease_seconds")
+_FIXED_AT_START = ("database_url", "table_prefix", "state_dir", "lease_seconds", "broker_url")
 
 
 class Watch:
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: Repository, publishes: bool = True) -> None:
+        """A worker's view of the plugins is its own."""
+        self._publishes = publishes
         self._repository, self._folder = repository, Path(repository.settings.workspace)
         self._seen = self._listed = fingerprint(self._folder)
         self.listing = self._list()
@@ -56,9 +58,11 @@ class Watch:
 
         for problem in listing.problems:
             log.error("a plugin cannot be used", problem=problem)
-        runs.in_turn(self._repository, write)
+        if self._publishes:
+            runs.in_turn(self._repository, write)
         self.listing = listing
-        self.look_at_calendars()
+        if self._publishes:
+            self.look_at_calendars()
 
     def look_at_calendars(self) -> None:
         now, listing = datetime.now(UTC), self.listing

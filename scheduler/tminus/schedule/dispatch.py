@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from tminus.core.settings import Settings
 from tminus.core.status import State
-from tminus.schedule import alerts, endings
+from tminus.schedule import alerts, endings, workers
 from tminus.schedule.holds import reason_to_hold
 from tminus.schedule.policy import Schedule
 from tminus.store import duties, runs
@@ -19,6 +19,7 @@ from tminus.store.runs import SCHEDULER, request_of
 from tminus.store.tables import duty, handler, run, seat
 
 _PAGE = 20
+_PLAIN = Schedule()
 _MOST_LOOKS = 500  # in one transaction, which holds up every ending
 _RUSH = 20  # runs that are due and find no room
 _HELD_LOOK = timedelta(minutes=10)
@@ -41,13 +42,14 @@ class Dispatcher:
         """Returns the runs that this service owns, and must hand to a process."""
         running = runs.find(connection, run.c.state == State.RUNNING)
         self._learn_sources(connection)
+        self._slots = workers.slots_by_queue(connection) if self.settings.broker_url else None
         for row in list(running):
             self._block(connection, row, now)
         self.is_rush = bool(connection.scalar(_BEHIND_A_RUSH.where(run.c.not_before <= now)))
         passed_over: list[ColumnElement[bool]] = []
         page: list[Any] = []
         for _ in range(_MOST_LOOKS):
-            if sum(row.is_served for row in running) >= self.settings.max_runs:
+            if self._slots is None and sum(row.is_served for row in running) >= self.settings.max_runs:
                 break
             page = page or list(connection.execute(_QUEUE.where(run.c.not_before <= now, *passed_over)))
             if not page:
@@ -73,7 +75,7 @@ class Dispatcher:
         is_gone = (
             row.name not in self.schedules or self.schedules[row.name].is_a_job > request_of(row).is_a_job
         )
-        if is_gone or any(
+        if is_gone or self._lacks_a_worker(row, running) or any(
             users[source] >= self._limits.get(source, inf) for source in self._sources.get(row.name, ())
         ):
             return same_name, None
@@ -84,6 +86,13 @@ class Dispatcher:
                 same_date = run.c.business_date.is_not_distinct_from(row.business_date)
                 return same_name & (run.c.member == row.member) & same_date, row.member
         return None
+
+    def _lacks_a_worker(self, row: Any, running: list[Any]) -> bool:
+        """It stays in our queue, where it has no timeout and holds up no other queue."""
+        if self._slots is None:
+            return False
+        queue, served = self.schedules[row.name].queue, (other.name for other in running if other.is_served)
+        return sum(self.schedules.get(name, _PLAIN).queue == queue for name in served) >= self._slots[queue]
 
     def _is_due(self, connection: Connection, row: Any, now: datetime) -> bool:
         """If not, it leaves the front of the queue."""

@@ -8,14 +8,15 @@ from datetime import date, time, timedelta
 from typing import Any, get_args
 
 from tminus.core.errors import UsageError
-from tminus.core.names import check_name, repeated
+from tminus.core.names import check_name, checked_broker_name, repeated
 from tminus.core.parameters import as_text
 from tminus.schedule.calendars import Calendar
 from tminus.schedule.dates import DateRule, T
-from tminus.schedule.policy import Block, CatchUp, Schedule
+from tminus.schedule.policy import DEFAULT_QUEUE, Block, CatchUp, Schedule
 lazy from tminus.schedule.run import Run
 
 Duration = timedelta | float | str  # a number is seconds
+ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+", re.ASCII)
 _LABEL = "__tminus_handlers__"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_DURATION = 366 * 86_400
@@ -57,6 +58,9 @@ def handler[Function: Callable[[Run], object]](
     retries: int = 0,
     retry_delay: Duration = "1m",
     block: Block = "serial",
+    queue: str = DEFAULT_QUEUE,
+    paused: bool | str = False,
+    alert_to: str | Iterable[str] = (),
 ) -> Callable[[Function], Function]:
     """Labels a function that takes a Run. Without `cron` or `every`, it runs only when a person asks."""
     if callable(name):
@@ -93,6 +97,9 @@ def handler[Function: Callable[[Run], object]](
         retries=_count("retries", retries, 0, 1000),
         retry_delay=_seconds("retry_delay", retry_delay),
         block=_choice("block", block, Block),
+        queue=checked_broker_name(queue),
+        paused=f"paused from the start{f': {paused}' * isinstance(paused, str)}" if paused else None,
+        alert_to=_addresses(alert_to),
     )
 
     def label(function: Function) -> Function:
@@ -159,6 +166,13 @@ def _names(given: str | Iterable[str]) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise UsageError('after takes the names of handlers, as in after=["settlement"]')
     return names
+
+
+def _addresses(given: str | Iterable[str]) -> tuple[str, ...]:
+    addresses = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    for wrong in (each for each in addresses if not (isinstance(each, str) and ADDRESS.fullmatch(each))):
+        raise UsageError(f"alert_to takes mail addresses, found {wrong!r}")
+    return addresses
 
 
 def _accounts(given: Iterable[str]) -> tuple[str, ...]:

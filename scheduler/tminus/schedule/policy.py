@@ -11,6 +11,7 @@ from tminus.store.staleness import is_account
 
 CatchUp = Literal["all", "latest", "skip"]
 Block = Literal["serial", "discard", "cover"]
+DEFAULT_QUEUE = "default"
 _LONGEST_RETRY_DELAY = 3600
 
 
@@ -32,6 +33,9 @@ class Schedule(Timing):
     retries: int = 0
     retry_delay: float = 60
     block: Block = "serial"
+    queue: str = DEFAULT_QUEUE  # of the workers that may run it
+    paused: str | None = None  # why, if it begins paused
+    alert_to: tuple[str, ...] = ()
     is_a_job: bool = False  # it only stands in for a job that has no handler
 
     def due_by(self, planned_at: datetime) -> datetime | None:

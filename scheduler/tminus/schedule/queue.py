@@ -14,6 +14,7 @@ from tminus.schedule.holds import reason_to_hold
 from tminus.schedule.policy import Schedule
 from tminus.schedule.progress import subject_of
 from tminus.store import duties, runs, trail
+from tminus.store.checkpoints import digest
 from tminus.store.executions import inserted_id
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
@@ -21,9 +22,12 @@ from tminus.store.tables import duty, run
 
 
 def enqueue(
-    repository: Repository, requests: Sequence[Request], schedule: Schedule, now: datetime
+    repository: Repository, requests: Sequence[Request], schedule: Schedule, now: datetime, key: str = ""
 ) -> list[int]:
-    fires = [uuid.uuid4().hex for _ in requests]
+    """With the `key` of an earlier call, it adds nothing and returns the same runs."""
+    days, key = list(dict.fromkeys(each.business_date for each in requests)), key or uuid.uuid4().hex
+    places = {day: str(place) for place, day in enumerate(days)}
+    fires = [digest(key, places[each.business_date], each.member) for each in requests]
 
     def add(connection: Connection) -> list[int]:
         return [

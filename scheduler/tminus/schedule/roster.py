@@ -34,7 +34,7 @@ def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool
         if row is None:
             news.append({"name": name, "schedule": text} | _new(schedule, now))
         elif row.gone_at and now - row.gone_at > _REMEMBERED:
-            _change(connection, name, schedule=text, gone_at=None, **_new(schedule, now))
+            _change(connection, name, schedule=text, gone_at=None, **_new(schedule, now) | {"pause": row.pause})
         elif row.gone_at or row.schedule != text:
             _change(connection, name, schedule=text, gone_at=None, **_edited(connection, row, schedule, now))
     if news:
@@ -87,7 +87,7 @@ def set_pause(connection: Connection, name: str, pause: str | None, now: datetim
 
 
 def _new(schedule: Schedule, now: datetime) -> Json:
-    return {"known_since": now} | _from(_before_start(schedule, now), schedule)
+    return {"known_since": now, "pause": schedule.paused} | _from(_before_start(schedule, now), schedule)
 
 
 def _edited(connection: Connection, row: Any, new: Schedule, now: datetime) -> Json:

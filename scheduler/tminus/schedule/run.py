@@ -9,7 +9,7 @@ from tminus.batch.launcher import JobResult, launch
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
 from tminus.core.parameters import ACCOUNT, SHARD, as_text
-from tminus.schedule.policy import parameters_of
+from tminus.schedule.policy import Schedule, parameters_of
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
 
@@ -18,8 +18,9 @@ class Run:
     """One triggering of a handler. After a crash the handler runs again from the top, with the same date."""
 
     def __init__(
-        self, request: Request, defaults: Mapping[str, str], repository: Repository, options: Options
+        self, request: Request, schedule: Schedule, repository: Repository, options: Options
     ) -> None:
+        defaults, self.zone = schedule.parameters, schedule.tzinfo
         self.name = request.name
         self.business_date = request.business_date
         self.planned_at = request.planned_at
@@ -32,13 +33,13 @@ class Run:
         self.results: list[JobResult] = []
         self.is_aside = False  # a person's -p has led to another instance than the date's own
         self._defaults, self._given = defaults, request.own_parameters
-        self._repository, self._options = repository, options
+        self.repository, self.options = repository, options
 
     def launch(self, job: Job, parameters: Mapping[str, Any] | None = None) -> JobResult:
         """Run a job, and raise unless it completes. A complete instance gives its earlier result."""
         if not isinstance(job, Job):
             raise UsageError(f"run.launch takes a Job, found {job!r}")
-        result = launch(job, self._parameters_for(job, parameters or {}), self._repository, self._options)
+        result = launch(job, self._parameters_for(job, parameters or {}), self.repository, self.options)
         self.results.append(result)
         if result.error and not result.is_complete:
             raise result.error

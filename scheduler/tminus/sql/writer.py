@@ -67,6 +67,12 @@ class TableWriter(Writer):
                 f"partitions write side by side, so only a unique index keeps them from doubling a key; "
                 f"have one made on {stored} ({', '.join(plan.keys[0])})"
             )
+        execution = step.job.execution
+        if not plan.keys and execution and not step.job.options.reload and execution.has_imported_rows():
+            raise UsageError(
+                f"Spring Batch has written part of this date, and {stored} has no key by which to tell those "
+                "rows; to replace them, add --reload --reason TEXT"
+            )
         return OpenTable(plan, database, connection)
 
     def _existing(self, database: Database, connection: Connection) -> StoredTable:

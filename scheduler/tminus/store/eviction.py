@@ -99,7 +99,7 @@ def _evict(repository: Repository, row: Any, status: Status, message: str, if_si
             checkpoints.fence_out(
                 connection, row.token, instance, tables.checkpoint.c.database_name == database.name
             )
-            end_execution(connection, spring, execution.job_execution_id, Ending(status, status, message))
+            end_execution(connection, repository, execution.job_execution_id, Ending(status, status, message))
         its_runs = update(tables.run).filter_by(owner=row.token, state=State.RUNNING)
         its_runs = its_runs.values(message=message, ended_at=tables.now())
         if stopped:

@@ -17,7 +17,7 @@ from tminus.core.errors import AlreadyComplete, AlreadyRunning, LeaseLost, Refus
 from tminus.core.parameters import BoundParameters, as_text
 from tminus.core.secrets import mask
 from tminus.core.status import SETTLED, UNDER_WAY, Purpose, State, Status
-from tminus.store import checkpoints, contexts, lease, staleness, tables, trail
+from tminus.store import checkpoints, contexts, events, lease, staleness, tables, trail
 from tminus.store.checkpoints import Edition
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
@@ -158,6 +158,7 @@ class Execution:
         if cause.run_id is None:  # a run is in the trail already
             what = instance_name(self.job_name, self.parameters.identity)
             trail.record(connection, cause.requested_by, cause.purpose, name, day, what, cause.reason)
+        events.announce(connection, self.repository.settings, self.id, "started", {})
         self._supersede_interrupted_reloads(connection)
         # A day that is being reloaded is still whole.
         state = instance.state if instance.state in SETTLED else State.RUNNING
@@ -195,6 +196,11 @@ class Execution:
         if status != Status.STARTED:
             raise LeaseLost
 
+    def has_imported_rows(self) -> bool:
+        imported = select(tables.execution).filter_by(job_instance_id=self.instance_id, purpose=Purpose.IMPORT)
+        query = imported.where(tables.execution.c.written_count > 0).limit(1)
+        return bool(self.repository.db.read(lambda connection: connection.execute(query).first()))
+
     def read_context(self) -> Json:
         return self.repository.db.read(lambda c: contexts.read(c, self._spring.job_context, self.id))
 
@@ -209,7 +215,7 @@ class Execution:
     def end(self, ending: Ending) -> None:
         def close(connection: Connection) -> None:
             self._lease.confirm(connection)
-            has_ended = end_execution(connection, self._spring, self.id, ending)
+            has_ended = end_execution(connection, self.repository, self.id, ending)
             if has_ended and (self.cause.purpose, ending.status) == (Purpose.RELOAD, Status.COMPLETED):
                 staleness.instance_changed(connection, self.instance_id, "was reloaded")
 
@@ -279,9 +285,9 @@ def instance_name(job_name: str, identity: Json) -> str:
     )
 
 
-def end_execution(connection: Connection, spring: SpringTables, execution_id: int, ending: Ending) -> bool:
+def end_execution(connection: Connection, repository: Repository, execution_id: int, ending: Ending) -> bool:
     """Close an execution that is under way, with its open steps, and settle its instance's state."""
-    for table in (spring.step, spring.execution):
+    for table in (repository.spring.step, repository.spring.execution):
         under_way = update(table).where(
             table.c.job_execution_id == execution_id, table.c.status.in_(UNDER_WAY)
         )
@@ -297,6 +303,9 @@ def end_execution(connection: Connection, spring: SpringTables, execution_id: in
     counts, _open_rejects = instance_counts(connection, instance.job_name, instance.job_key)
     ended = update(tables.execution).filter_by(job_execution_id=execution_id)
     connection.execute(ended.values(owner=None, **tables.count_values(counts)))
+    event = (State.WAITING if ending.is_wait else ending.status).lower()
+    outcome = {"exit_code": ending.exit_code, "message": storable(ending.message)}
+    events.announce(connection, repository.settings, execution_id, event, outcome)
     return True
 
 

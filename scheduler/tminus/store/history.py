@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, select
 
 from tminus.core.accounting import Json
 from tminus.core.changes import living_form
-from tminus.core.status import WITH_BREAKS, State
+from tminus.core.status import WITH_BREAKS, Purpose, State
 from tminus.store import contexts, tables
 from tminus.store.break_tables import IS_OPEN, break_, reconciled
 from tminus.store.repository import Repository
@@ -65,6 +65,7 @@ def days(repository: Repository, name: str | None, limit: int) -> list[Json]:
     spring = repository.spring.execution.c
     query = (
         select(instance, spring.status, spring.exit_message, spring.end_time, execution.c.purpose)
+        .add_columns(*execution.c[tuple(tables.COUNT_COLUMNS.values())])
         .where(instance.c.job_execution_id == spring.job_execution_id, *([is_named(name)] if name else []))
         .where(instance.c.job_execution_id == execution.c.job_execution_id)
         .order_by(
@@ -89,7 +90,7 @@ def days(repository: Repository, name: str | None, limit: int) -> list[Json]:
             "state": WITH_BREAKS
             if row.job_instance_id in with_breaks and row.state == State.COMPLETED
             else views[row.job_instance_id].state,
-            **vars(tables.counts_of(views[row.job_instance_id])),
+            **vars(tables.counts_of(row if row.purpose == Purpose.IMPORT else views[row.job_instance_id])),
             "open_rejects": int(views[row.job_instance_id].open_rejects),
             "execution_id": row.job_execution_id,
             "purpose": row.purpose,

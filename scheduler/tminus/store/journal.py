@@ -39,6 +39,7 @@ class Entry:
     unreadable: Sequence[Reject] = ()
     unprocessed: Sequence[Reject] = ()
     refused: Sequence[Reject] = ()
+    receipts: Sequence[Json] = ()
 
     @property
     def rejects(self) -> list[Reject]:
@@ -109,6 +110,8 @@ class Journal:
         living = self._repository.db.read(
             lambda connection: set(connection.scalars(select(tables.owner.c.token)))
         )
+        if self._blank.holder not in living:  # a helper may be replaced while its execution goes on
+            raise LeaseLost
         found = self.database.write(take)
         by_state = {checkpoint.state: checkpoint for checkpoint in found}
         self.live = by_state[Edition.LIVE]
@@ -189,6 +192,8 @@ class Journal:
             record_tally(connection, self._repository.spring, tally)
         if rejects := entry.rejects:
             connection.execute(insert(tables.reject), [self._reject_row(reject) for reject in rejects])
+        if entry.receipts:
+            connection.execute(insert(tables.receipt), list(entry.receipts))
         if entry.files:
             with _refusing_repeats():
                 connection.execute(insert(tables.loaded_file), [self._file_row(file) for file in entry.files])
@@ -198,7 +203,7 @@ class Journal:
 
         def attempt(connection: Connection) -> None:
             found = checkpoints.find(connection, tables.checkpoint.c.id == self.current.id, lock=True)[0]
-            if found.epoch != self._blank.epoch:
+            if (found.epoch, found.holder) != (self._blank.epoch, self._blank.holder):
                 raise LeaseLost
             self.current, self.live = found, found if found.state == Edition.LIVE else live
             work(connection)

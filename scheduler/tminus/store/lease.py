@@ -15,6 +15,7 @@ from tminus.core.status import State
 from tminus.store.database import Database
 from tminus.store.tables import execution, owner, run
 
+SERVICE, WORKER = "serve", "worker"  # an owner's roles
 _BEATS_PER_LEASE = 10
 
 
@@ -53,12 +54,14 @@ class Lease:
         if not connection.execute(renewal).rowcount:
             raise LeaseLost
 
-    def renew(self, role: str) -> None:
-        """For a process that goes on after it was taken for dead. Its earlier work stays closed."""
+    def renew(self, role: str, **details: object) -> None:
+        """Also for a process that goes on after it was taken for dead. Its earlier work stays closed."""
+        announce = update(owner).where(owner.c.token == self.token).values(role=role, details=details)
 
         def register(connection: Connection) -> None:
-            self._register(connection)
-            connection.execute(update(owner).where(owner.c.token == self.token).values(role=role))
+            if not connection.execute(announce.values(expires_ms=self._expiry())).rowcount:
+                self._register(connection)
+                connection.execute(announce)
 
         self._database.write(register)
 

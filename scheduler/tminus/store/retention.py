@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, delete, exists,
 from tminus.core.logs import log
 from tminus.core.status import SETTLED, State, Status
 from tminus.store.duties import Outcome, same_duty
+from tminus.store.moving_tables import call
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import SpringTables
 from tminus.store.tables import alert, duty, execution, fetched_file, instance, log_line, run
@@ -75,6 +76,7 @@ def _purge_history(repository: Repository, cutoff: datetime) -> None:
         ~exists().where(execution.c.run_id == run.c.id),
         ~exists().where(same_duty(duty, run.c), duty.c.outcome == Outcome.OPEN),
     )
+    _delete(repository, call, call.c.code.is_not(None), ~exists().where(run.c.id == call.c.run_id))
     _delete(repository, alert, alert.c.created_at < cutoff, alert.c.not_before.is_(None), ~alert.c.is_open)
     _thin_out_fires(repository, cutoff)
 

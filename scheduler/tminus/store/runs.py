@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, Connection, select, update
 from tminus.core.accounting import Json
 from tminus.core.parameters import ACCOUNT, SHARD
 from tminus.core.status import State
+from tminus.store.lease import SERVICE
 from tminus.store.repository import Repository
-from tminus.store.tables import run, version
+from tminus.store.tables import owner, run, version
 
 SCHEDULER = "schedule"  # who requests a fire
 _OPTIONS = ("parameters", "reload", "reason", "files", "force", "is_a_job")
@@ -88,14 +89,20 @@ def close(
     ).rowcount
 
 
+def is_untaken(run_id: int, attempt: int, but_by: str = "") -> ColumnElement[bool]:
+    """A message may come twice, and only one process must get the attempt."""
+    is_offered = run.c.owner.in_(select(owner.c.token).filter_by(role=SERVICE)) | (run.c.owner == but_by)
+    return (run.c.id == run_id) & (run.c.attempts == attempt) & (run.c.state == State.RUNNING) & is_offered
+
+
 def take_over(repository: Repository, run_id: int, attempt: int) -> Any:
     """In the child process that the service has started for this attempt. None if it was given up since."""
     lease = repository.lease
-    this_attempt = (run.c.id == run_id) & (run.c.attempts == attempt) & (run.c.state == State.RUNNING)
+    this_attempt = is_untaken(run_id, attempt, lease.token)
 
     def take(connection: Connection) -> Any:
         lease.confirm(connection)
         connection.execute(update(run).where(this_attempt).values(owner=lease.token))
-        return connection.execute(select(run).where(this_attempt)).first()
+        return connection.execute(select(run).where(this_attempt).filter_by(owner=lease.token)).first()
 
     return repository.db.write(take)

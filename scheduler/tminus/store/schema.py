@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Dialect, Table, insert, inspect, select
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from tminus.core.errors import UsageError
-from tminus.store import access_tables, break_tables, tables  # noqa: F401 (they add to the repository's)
+from tminus.store import access_tables, break_tables, broker_tables, moving_tables, tables  # noqa: F401
 from tminus.store.database import Database
 from tminus.store.spring_tables import SpringTables
 
@@ -71,8 +71,7 @@ def migrate(connection: Connection, spring: SpringTables | None) -> None:
 
 def _tables(spring: SpringTables | None) -> list[Table]:
     repository = [*spring.metadata.sorted_tables, *tables.in_repository.sorted_tables] if spring else []
-    # tminus_instance comes first: it marks the BATCH_* tables that follow as ours.
-    repository.sort(key=lambda table: table is not tables.instance)
+    repository.sort(key=lambda table: not spring or table is not spring.mark)
     return [*tables.beside_data.sorted_tables, *repository]
 
 
@@ -98,10 +97,11 @@ def _is_current(connection: Connection, spring: SpringTables | None) -> bool:
 def _refuse_foreign_tables(database: Database, names: set[str], spring: SpringTables | None) -> None:
     if spring is None:
         return
-    if spring.instance.name.lower() in names and tables.instance.name not in names:
+    if spring.instance.name.lower() in names and spring.mark.name.lower() not in names:
         raise UsageError(
             f"{database.address} holds {spring.prefix}* tables that tminus did not make, probably Spring "
-            "Batch's; set another table_prefix, or use another database"
+            "Batch's; set another table_prefix, or use another database. To copy its history: "
+            "tminus import spring-batch URL"
         )
     if tables.DAYS_VIEW in names and not {name.lower() for name in spring.metadata.tables} <= names:
         raise UsageError(f"the repository in {database.address} was made with another table_prefix")

@@ -26,6 +26,8 @@ class SpringTables:
     def __init__(self, prefix: str) -> None:
         self.metadata = MetaData()
         self.prefix = prefix
+        # It stays empty, and tells these tables from a Spring Batch schema in the same database.
+        self.mark = self._table("TMINUS", Column("unused", BigInteger, primary_key=True, autoincrement=False))
         self.instance = self._table(
             "JOB_INSTANCE",
             Column("job_instance_id", ID, primary_key=True),

@@ -147,6 +147,15 @@ stage = Table(
     **OPTIONS,
 )
 
+# A message that a committed chunk has taken from a queue.
+receipt = Table(
+    "tminus_receipt",
+    beside_data,
+    Column("id", String(32), primary_key=True),
+    Column("content", String(32), nullable=False),
+    **OPTIONS,
+)
+
 # These stand in the repository alone.
 in_repository = MetaData()
 
@@ -160,6 +169,7 @@ owner = Table(
     Column("lock_file", Text, nullable=False),
     Column("expires_ms", BigInteger, nullable=False),
     Column("role", String(10)),
+    Column("details", JSON),  # of a service or a worker
     **OPTIONS,
 )
 

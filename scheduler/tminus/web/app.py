@@ -15,12 +15,13 @@ from tminus.core.errors import Outage, Refused, TminusError, UsageError, describ
 from tminus.core.logs import log
 from tminus.core.secrets import mask
 from tminus.operations.access import Forbidden, NotFound
-from tminus.web import actions, api, login, monitoring, pages
+from tminus.web import actions, api, executors, login, monitoring, pages
 from tminus.web.rendering import JsonResponse, render
 from tminus.web.site import Site
 from tminus.web.visitors import NotLoggedIn, Visiting
 
 _LARGEST_BODY = 1 << 20
+_LARGEST_CALLBACK = 32 << 20  # an executor sends all that it has gathered, and again until it is taken
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'"
@@ -41,7 +42,7 @@ _STATUSES = (
 def make_app(site: Site) -> FastAPI:
     app = FastAPI(title="tminus", version="1", openapi_url=None)
     app.state.site, app.state.attempts = site, login.Attempts()
-    for router in (login.router, pages.router, actions.router):
+    for router in (login.router, pages.router, actions.router, executors.router):
         app.include_router(router, include_in_schema=False)
     app.include_router(api.router)
     app.include_router(monitoring.router)
@@ -58,11 +59,9 @@ def make_app(site: Site) -> FastAPI:
 
 
 async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-    if (
-        "transfer-encoding" in request.headers
-        or int(request.headers.get("content-length", 0)) > _LARGEST_BODY
-    ):
-        message = f"a request needs a Content-Length of up to {_LARGEST_BODY:,} bytes"
+    limit = _LARGEST_CALLBACK if request.url.path.endswith("/api/callback") else _LARGEST_BODY
+    if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > limit:
+        message = f"a request needs a Content-Length of up to {limit:,} bytes"
         return JsonResponse({"error": message}, HTTPStatus.CONTENT_TOO_LARGE)
     response = await proceed(request)
     response.headers.update(_HEADERS)

@@ -22,6 +22,7 @@ _GAUGES = {
     "last_completed": ("last_completed_business_date_seconds", "The latest date that is done, at 00:00 UTC."),
     "next_fire": ("next_fire_seconds", "When it fires next."),
     "paused": ("paused", "1 while it is paused."),
+    "worker_slots": ("worker_slots", "How many runs the workers of its queue can take at once."),
     "open": ("open_duties", "Dates and accounts that it still owes."),
     "late": ("late_duties", "Of those, the ones that are past their deadline."),
 }

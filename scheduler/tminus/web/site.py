@@ -20,8 +20,12 @@ class Site:
         # Connections of its own, so that pages cannot starve the scheduler; and a page waits out no outage.
         self.repository = Repository(replace(service.settings, outage_seconds=0), token=service.token)
 
-    def desk(self, user: str, access: Access) -> Desk:
+    def current_repository(self) -> Repository:
+        """With the settings as the service has last read them."""
         self.repository.settings = replace(self._service.settings, outage_seconds=0)
-        desk = Desk(self.repository, user, access=access)
+        return self.repository
+
+    def desk(self, user: str, access: Access) -> Desk:
+        desk = Desk(self.current_repository(), user, access=access)
         desk.plugins = ListedPlugins(Path(self.repository.settings.workspace), self._listing())
         return desk

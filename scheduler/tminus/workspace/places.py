@@ -1,10 +1,11 @@
 """Where plugins are, and whether any has changed. This imports none of them."""
 
+import hashlib
 import os
 import site
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, version
 from pathlib import Path
 
 FOLDERS = ("jobs", "handlers")
@@ -34,6 +35,15 @@ def fingerprint(folder: Path) -> int:
             status = os.stat(path)  # noqa: PTH116 (this runs all day, on every file)
             stamps.add((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return hash(frozenset(stamps))
+
+
+def code_digest(folder: Path) -> str:
+    """The same on every machine that has the same plugins and the same release."""
+    digest = hashlib.sha256(version("tminus").encode())
+    for path in (*plugin_files(folder), *sorted(folder.glob("*.py"))):
+        with suppress(OSError):
+            digest.update(os.fsencode(path.relative_to(folder)) + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
 
 
 def _files(folder: Path) -> Iterator[str]:

@@ -15,7 +15,8 @@ from tminus.batch.flows.routes import gravest
 from tminus.batch.flows.walk import wait_for_all
 from tminus.batch.load import work_of
 from tminus.batch.partitions.plan import keep_plan, make_plan, refuse_shared_paths
-from tminus.batch.partitions.processes import Process, home_of
+from tminus.batch.partitions.processes import Process, brief_of, home_of
+from tminus.batch.partitions.sharing import may_share, share_out
 from tminus.batch.partitions.worker import Ended, run_partition
 from tminus.batch.step_run import Partition, Work, live_checkpoints
 from tminus.batch.steps import ChunkStep, PartitionedStep
@@ -48,7 +49,7 @@ def run_partitions(step: PartitionedStep, context: StepContext, work: Work | Non
         yield run
 
     def keep_busy() -> None:
-        with Process(step, job, home) if home else in_thread() as run:
+        with Process(job, brief_of(step, job, home)) if home else in_thread() as run:
             while partition := _take(waiting):
                 job.check()
                 endings[partition.name] = run(partition, progress)
@@ -56,9 +57,12 @@ def run_partitions(step: PartitionedStep, context: StepContext, work: Work | Non
 
     job.save_context()
     try:
-        with ThreadPoolExecutor(step.grid_size, "partition") as threads:
-            slots = range(min(step.grid_size, len(waiting)))
-            wait_for_all([threads.submit(contextvars.copy_context().run, keep_busy) for _ in slots], job)
+        if home and may_share(step, job, waiting):
+            endings = share_out(step, context, brief_of(step, job, home), list(waiting))
+        else:
+            with ThreadPoolExecutor(step.grid_size, "partition") as threads:
+                slots = range(min(step.grid_size, len(waiting)))
+                wait_for_all([threads.submit(contextvars.copy_context().run, keep_busy) for _ in slots], job)
     except BaseException:
         record_quietly(partial(_add_up, step, context))
         raise

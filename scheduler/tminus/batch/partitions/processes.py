@@ -46,25 +46,34 @@ def home_of(job: Job) -> Home | None:
     return None
 
 
+def brief_of(step: PartitionedStep, job: JobContext, home: Home) -> Brief:
+    execution = job.execution
+    assert execution
+    return Brief(
+        home,
+        step.name,
+        {name: as_text(value) for name, value in job.parameters.items() if value is not None},
+        execution.cause,
+        (execution.id, execution.instance_id, execution.epoch),
+        job.options.reload,
+        json.loads(json.dumps(get_contextvars(), default=str)),
+    )
+
+
+def close_lost(job: JobContext, partition: Partition, why: str) -> Ended:
+    """For a partition whose process is gone."""
+    ended = Ended.by(TminusError(why))
+    ending = Ending(ended.status, ended.exit_code, ended.message)
+    job.steps.end(partition.name, job.steps.start(partition.name), ending, 0, {}, Changes())
+    return ended
+
+
 class Process:
     """Starts with its first partition, and again if one kills it."""
 
-    def __init__(self, step: PartitionedStep, job: JobContext, home: Home) -> None:
-        execution = job.execution
-        assert execution
-        self._job = job
+    def __init__(self, job: JobContext, brief: Brief) -> None:
+        self._job, self._brief = job, (brief, job.repository.settings, job.repository.token)
         self._child: subprocess.Popen[bytes] | None = None
-        self._brief = Brief(
-            home,
-            step.name,
-            job.repository.settings,
-            job.repository.token,
-            {name: as_text(value) for name, value in job.parameters.items() if value is not None},
-            execution.cause,
-            (execution.id, execution.instance_id, execution.epoch),
-            job.options.reload,
-            json.loads(json.dumps(get_contextvars(), default=str)),
-        )
 
     def __enter__(self) -> Process:
         return self
@@ -79,10 +88,7 @@ class Process:
             while not isinstance(message := self._next_message(), Ended):
                 watcher.progress(message.step, message.counts, None)
         except EOFError, ConnectionError:
-            ended = Ended.by(TminusError(f"its process ended with status {self._end()}"))
-            steps, ending = self._job.steps, Ending(ended.status, ended.exit_code, ended.message)
-            steps.end(partition.name, steps.start(partition.name), ending, 0, {}, Changes())
-            return ended
+            return close_lost(self._job, partition, f"its process ended with status {self._end()}")
         return message
 
     def _next_message(self) -> Progress | Ended:

@@ -43,12 +43,10 @@ class Home:
 
 
 class Brief(msgspec.Struct):
-    """The first message. Each later one is a Partition, or STOP."""
+    """What it takes to run a step's partitions elsewhere."""
 
     home: Home
     step: str
-    settings: Settings
-    token: str
     parameters: dict[str, str]
     cause: Cause
     numbers: tuple[int, int, int]  # the execution's id, its instance's, and its epoch
@@ -116,21 +114,24 @@ class _Parent(Watcher):
 def main(descriptor: int) -> None:
     stop = stop_on_signals()
     parent = _Parent(Connection(descriptor), stop)
-    brief = msgspec.json.decode(parent.orders.get(), type=Brief)
+    # Each later message is a Partition, or STOP.
+    brief, settings, token = msgspec.json.decode(parent.orders.get(), type=tuple[Brief, Settings, str])
     prepare_process()
     bind_contextvars(**brief.log_context)
-    with Repository(brief.settings, stop, brief.token) as repository:
+    with Repository(settings, stop, token) as repository:
         while order := parent.orders.get():
-            try:
-                job = _job_of(brief, repository, parent)
-                step = job.definition.step(brief.step)
-                assert isinstance(step, PartitionedStep)
-                partition = msgspec.json.decode(order, type=Partition)
-                with recording(repository.logs.add), job.resources:
-                    ended = run_partition(step, job, partition, partial(work_of, step.step))
-            except FAILURES as error:
-                ended = Ended.by(error)
-            parent.tell(ended)
+            parent.tell(carry_out(brief, msgspec.json.decode(order, type=Partition), repository, parent))
+
+
+def carry_out(brief: Brief, partition: Partition, repository: Repository, watcher: Watcher) -> Ended:
+    try:
+        job = _job_of(brief, repository, watcher)
+        step = job.definition.step(brief.step)
+        assert isinstance(step, PartitionedStep)
+        with recording(repository.logs.add), job.resources:
+            return run_partition(step, job, partition, partial(work_of, step.step))
+    except FAILURES as error:
+        return Ended.by(error)
 
 
 def _job_of(brief: Brief, repository: Repository, watcher: Watcher) -> JobContext:

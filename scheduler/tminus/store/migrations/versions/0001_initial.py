@@ -38,11 +38,14 @@ def upgrade() -> None:
         _scheduler()
         _reconciliation()
         _access()
+        _broker()
+        _moving_in()
         _spring_batch(prefix)
         op.execute(_DAYS_VIEW)
 
 
 def _beside_data() -> None:
+    op.create_table("tminus_receipt", *_key(id=String(32)), *_required(content=String(32)), **_MYSQL)
     op.create_table(
         "tminus_checkpoint",
         *_key(id=String(32)),
@@ -93,7 +96,7 @@ def _in_repository() -> None:
         *_key(token=String(32)),
         *_required(host=String(255), pid=Integer, pid_space=String(100), lock_file=Text),
         *_required(expires_ms=BigInteger),
-        *_optional(role=String(10)),
+        *_optional(role=String(10), details=JSON),
         **_MYSQL,
     )
     op.create_table("tminus_seat", *_key(source=String(100), owner=String(32)), **_MYSQL)
@@ -209,6 +212,50 @@ def _scheduler() -> None:
     )
 
 
+def _moving_in() -> None:
+    op.create_table(
+        "tminus_executor", *_key(app=String(100), address=String(255)), *_required(seen_at=_TIME), **_MYSQL
+    )
+    op.create_table(
+        "tminus_call",
+        *_key(id=BigInteger),
+        *_required(run_id=BigInteger, round=Integer, job_id=Integer, shard_index=Integer, shard_total=Integer),
+        *_required(address=String(255), sent_ms=BigInteger, next_line=Integer),
+        *_optional(code=Integer, message=Text),
+        Index("tminus_call_run", "run_id"),
+        Index("tminus_call_job", "job_id", "id"),
+        Index("tminus_call_code", "code"),
+        **_MYSQL,
+    )
+    op.create_table("tminus_import", *_key(id=String(32)), **_MYSQL)
+
+
+def _broker() -> None:
+    op.create_table(
+        "tminus_offer",
+        *_key(step_execution_id=BigInteger),
+        *_required(owner=String(32), brief=_LONG_TEXT, lanes=Integer, is_open=Boolean),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_share",
+        *_key(step_execution_id=BigInteger, ordinal=Integer),
+        *_required(part=_LONG_TEXT, losses=Integer),
+        *_optional(holder=String(32), ended=_LONG_TEXT),
+        Index("tminus_share_holder", "step_execution_id", "holder", "ordinal"),
+        **_MYSQL,
+    )
+    op.create_table(
+        "tminus_message",
+        _serial("id"),
+        *_required(message_id=String(32), exchange=String(100), routing_key=String(255)),
+        *_required(body=_LONG_TEXT, is_reply=Boolean),
+        *_optional(correlation_id=String(255), awaits=JSON),
+        Index("tminus_message_reply", "is_reply", "id"),
+        **_MYSQL,
+    )
+
+
 def _access() -> None:
     op.create_table("tminus_user", *_key(name=String(100)), *_required(password_hash=String(200)), **_MYSQL)
     op.create_table(
@@ -291,6 +338,7 @@ def _spring_batch(prefix: str) -> None:
             *_optional(exit_message=String(2500), last_updated=_TIME),
         ]
 
+    op.create_table(name("TMINUS"), *_key(unused=BigInteger), **_MYSQL)
     op.create_table(
         name("JOB_INSTANCE"),
         _serial("job_instance_id"),

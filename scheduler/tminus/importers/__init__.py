@@ -1,0 +1,1 @@
+"""Moving in from XXL-Job and Spring Batch."""

@@ -1,0 +1,93 @@
+"""Connections to the broker, and Celery's tasks. A message carries ids; the database has the rest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+lazy import kombu
+lazy from celery import Celery
+
+from tminus.core.errors import Outage, TminusError, UsageError
+from tminus.core.secrets import mask
+from tminus.core.settings import Settings
+
+RUN, HELP = "tminus.run", "tminus.help"
+_SECONDS = 5
+_OPTIONS = {
+    "confirm_publish": True,
+    "max_retries": 0,
+    **dict.fromkeys(("socket_timeout", "socket_connect_timeout"), _SECONDS),
+    **dict.fromkeys(("read_timeout", "write_timeout"), 6 * _SECONDS),
+}
+
+
+def url_of(settings: Settings) -> str:
+    if not settings.broker_url:
+        raise UsageError("this needs a broker; set broker_url, as in redis://host or amqp://user:password@host")
+    if not find_spec("celery"):
+        raise UsageError("a broker needs the extra [celery]; install it with: pip install 'tminus[celery]'")
+    return settings.broker_url
+
+
+def queue_name(queue: str) -> str:
+    return f"tminus.work.{queue}"
+
+
+@cache
+def app_for(url: str) -> Any:
+    app = Celery("tminus", set_as_current=False)
+    app.conf.update(
+        broker_url=url,
+        broker_transport_options={name: value for name, value in _OPTIONS.items() if name != "max_retries"},
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+    )
+    return app
+
+
+@contextmanager
+def connected(settings: Settings, **options: Any) -> Iterator[Any]:
+    """Whatever goes wrong with it is an Outage."""
+    url = url_of(settings)
+    with kombu.Connection(url, connect_timeout=_SECONDS, transport_options=_OPTIONS | options) as connection:
+        known = (*connection.connection_errors, *connection.channel_errors, kombu.exceptions.KombuError, OSError)
+        try:
+            connection.ensure_connection(max_retries=0)
+            yield connection
+        except known as error:
+            if isinstance(error, TminusError):
+                raise
+            raise Outage(mask(f"the broker at {connection.as_uri()} does not answer: {error}")) from None
+
+
+def send(settings: Settings, task: str, queue: str, *numbers: int) -> None:
+    with connected(settings) as connection:
+        app = app_for(url_of(settings))
+        app.send_task(task, numbers, queue=queue_name(queue), connection=connection, ignore_result=True)
+
+
+def own_unacknowledged(queue: str) -> dict[str, Any]:
+    """Options for Redis, where a reader that dies leaves its messages aside: apart from others', and due at once."""
+    names = ("unacked_key", "unacked_index_key", "unacked_mutex_key")
+    return {name: f"{queue}.{name}" for name in names} | {"unacked_mutex_expire": 1}
+
+
+def take_back_unacknowledged(connection: Any) -> None:
+    """RabbitMQ does so by itself. One that another reader still holds comes twice, which does no harm."""
+    if connection.transport.driver_type == "redis":
+        channel = connection.default_channel
+        for tag in channel.client.zrange(channel.unacked_index_key, 0, -1)[::-1]:
+            channel.qos.restore_by_tag(tag)
+
+
+def body_of(delivered: Any) -> bytes:
+    """As it came: no serializer that a sender names is ever run."""
+    body = delivered.body or b""
+    return body.encode(errors="surrogatepass") if isinstance(body, str) else bytes(body)
