@@ -50,6 +50,8 @@ lazy from tminus.files.output.upload import Upload as Upload
 lazy from tminus.files.output.writer import FileWriter as FileWriter
 lazy from tminus.files.reader import ByFile as ByFile
 lazy from tminus.files.reader import MultiFileReader as MultiFileReader
+lazy from tminus.messaging.queues import QueueReader as QueueReader
+lazy from tminus.messaging.queues import QueueWriter as QueueWriter
 lazy from tminus.operations.launcher import Launcher as Launcher
 lazy from tminus.reconcile.sides import Side as Side
 lazy from tminus.reconcile.step import Reconcile as Reconcile
@@ -57,8 +59,6 @@ lazy from tminus.schedule.calendars import Calendar as Calendar
 lazy from tminus.schedule.dates import T as T
 lazy from tminus.schedule.handlers import handler as handler
 lazy from tminus.schedule.run import Run as Run
-lazy from tminus.messaging.queues import QueueReader as QueueReader
-lazy from tminus.messaging.queues import QueueWriter as QueueWriter
 lazy from tminus.sql.plan import Const as Const
 lazy from tminus.sql.plan import Param as Param
 lazy from tminus.sql.queries.key_ranges import ByKeyRange as ByKeyRange
@@ -66,7 +66,6 @@ lazy from tminus.sql.queries.reader import QueryReader as QueryReader
 lazy from tminus.sql.statements import Sql as Sql
 lazy from tminus.sql.statements import SqlWriter as SqlWriter
 lazy from tminus.sql.writer import TableWriter as TableWriter
-
 lazy from tminus.xxljob.remote import remote_handler as remote_handler
 
 __all__ = [name for name in dir() if not name.startswith("_")]

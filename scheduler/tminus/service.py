@@ -13,26 +13,26 @@ from sqlalchemy import Connection, update
 from tminus.core.errors import LeaseLost, Stopped, TminusError, UsageError, describe, suggest
 from tminus.core.logs import log
 from tminus.core.settings import MessagingSettings
-from tminus.runners import broker
 from tminus.core.status import State
 from tminus.messaging import alerts
+from tminus.runners import broker
 from tminus.runners.children import Attempt, Children, look_at_sources, preload
 from tminus.runners.cutting import Overseer
 from tminus.runners.remote import Remote
-from tminus.schedule.policy import DEFAULT_QUEUE
-from tminus.store.lease import SERVICE
 from tminus.runners.watching import Watch
 from tminus.schedule import queue
 from tminus.schedule.dispatch import Dispatcher
+from tminus.schedule.policy import DEFAULT_QUEUE
 from tminus.schedule.tick import has_work, tick
 from tminus.schedule.timing import Timing
 from tminus.store import retention, runs
 from tminus.store.eviction import evict_dead_owners
+from tminus.store.lease import SERVICE
 from tminus.store.repository import Repository
 from tminus.store.tables import run
 from tminus.web.server import Console
-lazy from tminus.xxljob.calls import kill_the_unwanted
 lazy from tminus.messaging import exchange
+lazy from tminus.xxljob.calls import kill_the_unwanted
 
 _TICK_SECONDS = 0.5  # for what others have queued; a fire or a child's end wakes the loop at once
 _RETRY_SECONDS = 2
@@ -143,7 +143,9 @@ class _Service:
             (repository.settings.alerts.heartbeat_seconds, self._beat),
             (
                 repository.settings.recheck_seconds,
-                lambda: look_at_sources(repository.settings, repository.stop, self._remote and [DEFAULT_QUEUE]),
+                lambda: look_at_sources(
+                    repository.settings, repository.stop, self._remote and [DEFAULT_QUEUE]
+                ),
             ),
             (3600, self._watch.look_at_calendars),
             (6 * 3600, lambda: retention.purge(repository, datetime.now(UTC))),
@@ -153,7 +155,10 @@ class _Service:
             )
         if remote := self._remote:
             exchange.start(repository, lambda: self._watch.listing)
-            send, watch = (lambda: remote.send(self._watch.listing.runnable)), (lambda: remote.watch(self._watch.listing.runnable))
+            send, watch = (
+                (lambda: remote.send(self._watch.listing.runnable)),
+                (lambda: remote.watch(self._watch.listing.runnable)),
+            )
             self._sending = self._clock.add_job(_guarded, "interval", [send], seconds=1, max_instances=2)
             self._clock.add_job(_guarded, "interval", [watch], seconds=2)
         self._clock.start()

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -78,12 +77,20 @@ class _Worker:
             def is_wanted() -> list[Any]:
                 return self._repository.db.read(lambda c: runs.find(c, runs.is_untaken(run_id, attempt)))
 
-            self._start(task, is_wanted, lambda rows: self._children.start(self._settings, self._watch.listing, rows[0], False))
+            self._start(
+                task,
+                is_wanted,
+                lambda rows: self._children.start(self._settings, self._watch.listing, rows[0], False),
+            )
 
         @app.task(name=broker.HELP, bind=True, max_retries=None)  # type: ignore[untyped-decorator]
         def lend_a_hand(task: Any, step_id: int) -> None:
             has_room = Shares(self._repository, step_id).has_room
-            self._start(task, has_room, lambda _: self._children.start_helper(self._settings, self._watch.listing, step_id))
+            self._start(
+                task,
+                has_room,
+                lambda _: self._children.start_helper(self._settings, self._watch.listing, step_id),
+            )
 
         queues = list(map(broker.queue_name, self._queues))
         quiet = dict.fromkeys(("without_gossip", "without_mingle", "without_heartbeat"), True)

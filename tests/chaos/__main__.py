@@ -10,18 +10,18 @@ import signal
 import sys
 import time
 from collections import Counter
-from multiprocessing.connection import wait
-
 from contextlib import ExitStack
 from functools import cache
 from itertools import cycle, islice, product
+from multiprocessing.connection import wait
 from random import Random
+
 from tests.chaos import spread
+from tests.chaos.faults import FAULTS
+from tests.chaos.lab import DATABASES, Lab
 from tests.chaos.nursery import Nursery
 from tests.chaos.site import Broken
 from tests.support.brokers import BROKERS
-from tests.chaos.faults import FAULTS
-from tests.chaos.lab import DATABASES, Lab
 from tests.support.databases import SERVERS
 from tests.support.server import MissingProgram
 from tests.support.sshd import Sshd
@@ -99,7 +99,9 @@ def run_spread(arguments):
     with ExitStack() as stack:
         nursery, started = stack.enter_context(Nursery()), cache(lambda kind: stack.enter_context(kind()))
         cases = cycle(product(BROKERS.values(), (False, True), spread.FAULTS))
-        for number, (broker, is_partitioned, fault) in enumerate(islice(cases, arguments.spread * bool(kinds))):
+        for number, (broker, is_partitioned, fault) in enumerate(
+            islice(cases, arguments.spread * bool(kinds))
+        ):
             random = Random(f"{arguments.seed}:{number}")
             url = started(SERVERS[random.choice(kinds)]).new_database()
             try:

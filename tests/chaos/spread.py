@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.chaos.site import Broken
 from tests.support.cluster import Cluster
-from tests.support.office import DAY, lines
+from tests.support.office import lines
 from tests.support.workspace import wait_until
 from tminus.core.settings import Settings
 from tminus.runners import broker as tasks
@@ -28,7 +28,9 @@ def _busy_worker(cluster, random):
         rows = cluster.office.query(
             "SELECT lock_file FROM tminus_owner JOIN tminus_checkpoint ON holder = token WHERE read_count > 0"
         )
-        return [each for each in cluster.workers if any(lock.startswith(f"{each.folder}/") for (lock,) in rows)]
+        return [
+            each for each in cluster.workers if any(lock.startswith(f"{each.folder}/") for (lock,) in rows)
+        ]
 
     found = wait_until(holders)
     time.sleep(random.uniform(0, 0.3))
@@ -75,7 +77,13 @@ def broker_loses_its_queue(cluster, random):
 
 FAULTS = {
     each.__name__: each
-    for each in (message_comes_twice, worker_is_killed, worker_is_stopped, worker_freezes_and_wakes, broker_loses_its_queue)
+    for each in (
+        message_comes_twice,
+        worker_is_killed,
+        worker_is_stopped,
+        worker_freezes_and_wakes,
+        broker_loses_its_queue,
+    )
 }
 
 
@@ -85,7 +93,9 @@ def run_case(nursery, url, broker, fault, is_partitioned, random):
         Cluster(nursery, Path(folder), url, broker, TMINUS_LEASE_SECONDS="2") as cluster,
     ):
         office, ids = cluster.office, range(_FILES * _ROWS)
-        office.define(_JOB.format('PartitionedStep("all", step, by=ByFile(files))' if is_partitioned else "step"))
+        office.define(
+            _JOB.format('PartitionedStep("all", step, by=ByFile(files))' if is_partitioned else "step")
+        )
         for number in range(_FILES):
             office.deliver(lines(*ids[number::_FILES]), f"{number}.csv")
         office.serve()

@@ -38,7 +38,9 @@ def test_a_message_launches_once_and_gets_its_reply(office, broker, name):
         broker.send(name, json.dumps({"name": "pay", "date": DAY}), reply_to=replies, correlation_id=number)
     answers = gather(broker, replies, 2)
     assert [each.properties["correlation_id"] for each in answers] == ["1", "2"]
-    assert [(each["status"], each["runs"][0]["written"]) for each in bodies(answers)] == [("COMPLETED", 2)] * 2
+    assert [(each["status"], each["runs"][0]["written"]) for each in bodies(answers)] == [
+        ("COMPLETED", 2)
+    ] * 2
 
     wrong = {
         "not json": "malformed",
@@ -102,11 +104,16 @@ def test_a_queue_is_read_once_over_crashes(office, broker, name):
 
 
 def test_written_items_go_out_with_their_chunk(office, broker, name):
-    office.define(f"pay = Job('pay', load(QueueWriter('{name}'), processor=lambda item: 1 / int(item['id']) and item))")
+    office.define(
+        f"pay = Job('pay', load(QueueWriter('{name}'), processor=lambda item: 1 / int(item['id']) and item))"
+    )
     office.deliver(lines(1, 2, 3, 0))
     office.run("--dry-run", expect=1)
     office.run(expect=1)
-    assert [(each["id"], each["amount"]) for each in bodies(broker.take_all(name))] == [("1", "1.00"), ("2", "2.00")]
+    assert [(each["id"], each["amount"]) for each in bodies(broker.take_all(name))] == [
+        ("1", "1.00"),
+        ("2", "2.00"),
+    ]
     assert office.query("SELECT * FROM tminus_message") == []
 
 

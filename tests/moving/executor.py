@@ -9,8 +9,14 @@ from pyxxl import ExecutorConfig, PyxxlRunner
 from pyxxl.ctx import g
 
 admin, token, port = sys.argv[1:]
-own = {"executor_listen_host": "127.0.0.1", "executor_listen_port": int(port), "executor_url": f"http://127.0.0.1:{port}"}
-app = PyxxlRunner(ExecutorConfig(admin, "bank", token, http_retry_duration=1, http_retry_times=30, dotenv_try=False, **own))
+own = {
+    "executor_listen_host": "127.0.0.1",
+    "executor_listen_port": int(port),
+    "executor_url": f"http://127.0.0.1:{port}",
+}
+app = PyxxlRunner(
+    ExecutorConfig(admin, "bank", token, http_retry_duration=1, http_retry_times=30, dotenv_try=False, **own)
+)
 
 
 def note(*words):

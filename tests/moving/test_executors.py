@@ -33,9 +33,19 @@ def start_executor(office):
     started = []
 
     def start(console, path="/xxl-job-admin/api/"):
-        command = [sys.executable, Path(__file__).with_name("executor.py"), console.url + path, TOKEN, str(port := free_port())]
+        command = [
+            sys.executable,
+            Path(__file__).with_name("executor.py"),
+            console.url + path,
+            TOKEN,
+            str(port := free_port()),
+        ]
         started.append(process := subprocess.Popen(command, cwd=office.folder, stderr=subprocess.DEVNULL))
-        wait_until(lambda: any(f":{port}/" in address for (address,) in office.query("SELECT address FROM tminus_executor")))
+        wait_until(
+            lambda: any(
+                f":{port}/" in address for (address,) in office.query("SELECT address FROM tminus_executor")
+            )
+        )
         process.port, process.gate = port, office.folder / f"gate{port}"
         return process
 
@@ -73,8 +83,13 @@ def test_an_executor_runs_logs_fails_is_killed_and_times_out(office, start_execu
 
 def test_a_broadcast_outlives_the_service_and_retries_only_a_dead_executors_shard(office, start_executor):
     office.settings["TMINUS_XXL_JOB__DEAD_SECONDS"] = "11"  # pyxxl registers every 10
-    console = open_console(office, settle="parameter='x', route='sharding_broadcast', retries=1, retry_delay=0.1")
-    first, second = sorted((start_executor(console, path) for path in ("/api/", "/xxl-job-admin/api/")), key=lambda each: each.port)
+    console = open_console(
+        office, settle="parameter='x', route='sharding_broadcast', retries=1, retry_delay=0.1"
+    )
+    first, second = sorted(
+        (start_executor(console, path) for path in ("/api/", "/xxl-job-admin/api/")),
+        key=lambda each: each.port,
+    )
     first.gate.touch(), second.gate.touch()
     office.ask("trigger", name="settle")
     wait_until(lambda: len(office.notes()) == 2)
@@ -95,7 +110,9 @@ class _Silent(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.asked[self.path] = asked, self.headers["XXL-JOB-ACCESS-TOKEN"]
         first = asked.get("fromLineNum")
-        content = {self.server.key: {"fromLineNum": first, "toLineNum": 2, "logContent": "one\ntwo\n" * (first == 1)}}
+        content = {
+            self.server.key: {"fromLineNum": first, "toLineNum": 2, "logContent": "one\ntwo\n" * (first == 1)}
+        }
         self.send_response(200)
         self.send_header("Content-Type", "text/html;charset=UTF-8")
         self.end_headers()
@@ -111,20 +128,31 @@ def test_an_executor_that_never_calls_back_fails_its_run_for_good(office, key):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Silent) as server:
         server.key, server.asked = key, {}
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        console = open_console(office, settle=f"job_id=7, addresses=['http://127.0.0.1:{server.server_port}']")
+        console = open_console(
+            office, settle=f"job_id=7, addresses=['http://127.0.0.1:{server.server_port}']"
+        )
         assert "has never called back" in office.run(name="settle", expect=1)["message"]
         server.shutdown()
     (run, token), (log, _) = server.asked["/run"], server.asked["/log"]
     assert (run["jobId"], run["glueType"], "glueUpdatetime" in run, token) == (7, "BEAN", True, TOKEN)
     assert (log["logId"], log["logDateTim"]) == (run["logId"], run["logDateTime"])
-    lines = [json.loads(line)["event"] for line in office.tminus("logs", "settle", "--date", DAY, "--json").splitlines()]
+    lines = [
+        json.loads(line)["event"]
+        for line in office.tminus("logs", "settle", "--date", DAY, "--json").splitlines()
+    ]
     assert [line for line in lines if line in ("one", "two")] == ["one", "two"]
 
     def post(verb, body, token=TOKEN):
-        return console.stranger.post(f"/api/{verb}", json=body, headers={"XXL-JOB-ACCESS-TOKEN": token}).json()["code"]
+        return console.stranger.post(
+            f"/api/{verb}", json=body, headers={"XXL-JOB-ACCESS-TOKEN": token}
+        ).json()["code"]
 
     late = [{"logId": run["logId"], "logDateTim": 1, "handleCode": 200}] * 2
-    assert [post("callback", late), post("callback", late, "default_token"), post("callback", {})] == [200, 500, 500]
+    assert [post("callback", late), post("callback", late, "default_token"), post("callback", {})] == [
+        200,
+        500,
+        500,
+    ]
     assert (office.query("SELECT code FROM tminus_call"), office.run_states()) == ([(500,)], ["FAILED"])
     named = {"registryGroup": "EXECUTOR", "registryKey": "bank", "registryValue": "http://127.0.0.1:1/"}
     assert [post("registry", named), post("registry", named | {"registryValue": "file:///"})] == [200, 500]
@@ -162,6 +190,9 @@ def test_routes(route, used, expected):
 
 def test_random_spreads_and_a_hash_moves_only_the_jobs_of_an_executor_that_left():
     assert {choose("random", list("abc"), 1, [], None)[0] for _ in range(200)} == set("abc")
-    before, after = ([choose("consistent_hash", list(each), job, [], None)[0] for job in range(60)] for each in ("abc", "ab"))
+    before, after = (
+        [choose("consistent_hash", list(each), job, [], None)[0] for job in range(60)]
+        for each in ("abc", "ab")
+    )
     assert set(before) == set("abc")
     assert all(old in (new, "c") for old, new in zip(before, after, strict=True))

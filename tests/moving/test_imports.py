@@ -39,15 +39,34 @@ def test_xxl_jobs_become_paused_handlers_and_the_rest_is_listed(office, database
     )
 
     def take():
-        return json.loads(office.tminus("import", "xxl-job", database_url, "--zone", "Asia/Shanghai", "--json"))
+        return json.loads(
+            office.tminus("import", "xxl-job", database_url, "--zone", "Asia/Shanghai", "--json")
+        )
 
     jobs = take()
-    assert [job["name"] for job in jobs] == ["settle_job", "pay_2", None, "demo_job_handler_4", "demo_job_handler_5", "job_class"]
-    expected = ["'nobody'.*child 99", "nowhere", "GLUE_SHELL", "after each success of job 1", "only by hand", "of job 5"]
+    assert [job["name"] for job in jobs] == [
+        "settle_job",
+        "pay_2",
+        None,
+        "demo_job_handler_4",
+        "demo_job_handler_5",
+        "job_class",
+    ]
+    expected = [
+        "'nobody'.*child 99",
+        "nowhere",
+        "GLUE_SHELL",
+        "after each success of job 1",
+        "only by hand",
+        "of job 5",
+    ]
     assert all(re.search(words, " ".join(job["left_out"])) for words, job in zip(expected, jobs, strict=True))
     assert (office.folder / jobs[2]["file"]).read_text() == "echo 1"
     written = {}
-    exec((office.folder / jobs[0]["file"]).read_bytes().replace(b"from tminus", b"#"), {"remote_handler": lambda _, **o: written.update(o)})
+    exec(
+        (office.folder / jobs[0]["file"]).read_bytes().replace(b"from tminus", b"#"),
+        {"remote_handler": lambda _, **o: written.update(o)},
+    )
     assert written == {
         **{"app": "bank", "handler": "settleJob", "job_id": 1, "parameter": ODD, "cron": "0 30 2 * * ?"},
         **{"zone": "Asia/Shanghai", "route": "round", "block": "cover", "catch_up": "latest", "timeout": 60},
@@ -94,7 +113,9 @@ def test_spring_batchs_history_counts_but_its_positions_do_not(office, database_
     browser = Console(office).log_in()
     cells = browser.get("/api/v1/board?until=2026-01-04").json()["handlers"][0]["cells"]
     assert [cell["mark"] for cell in cells[-3:]] == ["done", "done", "failed"]
-    assert [browser.get(path).status_code for path in ("/executions/1", "/runs/3", "/executions/4")] == [200] * 3
+    assert [browser.get(path).status_code for path in ("/executions/1", "/runs/3", "/executions/4")] == [
+        200
+    ] * 3
 
     query(database_url, "UPDATE OLD_JOB_EXECUTION SET status = 'COMPLETED' WHERE job_execution_id = 3")
     assert spring(office, database_url, "--prefix", "OLD_")["imported"] == 1
@@ -132,7 +153,8 @@ def test_a_live_schema_is_refused_even_beside_a_repository(each_office):
 
 
 @pytest.mark.parametrize(
-    "text", ["2026-01-02", "20260102", "2026/01/02", "2026-01-02T00:00", "2026-01-01T16:00:00Z", "1767283200000"]
+    "text",
+    ["2026-01-02", "20260102", "2026/01/02", "2026-01-02T00:00", "2026-01-01T16:00:00Z", "1767283200000"],
 )
 def test_spellings_of_a_business_date(text):
     assert business_date(text, ZoneInfo("Asia/Shanghai")) == date(2026, 1, 2)

@@ -28,7 +28,9 @@ class _Broker(Server):
     def send(self, queue, body, **properties):
         with self.connect() as connection:
             text = {"content_type": "application/json", "content_encoding": "utf-8"}
-            connection.Producer().publish(body, routing_key=queue, declare=[kombu.Queue(queue)], **text, **properties)
+            connection.Producer().publish(
+                body, routing_key=queue, declare=[kombu.Queue(queue)], **text, **properties
+            )
 
     def take_all(self, queue):
         """`queue` is a name or a kombu.Queue, and is made if need be."""
@@ -51,7 +53,17 @@ class Redis(_Broker):
         pass
 
     def _command(self):
-        return [self._program, "--bind", HOST, "--port", str(self.port), "--requirepass", self.password, "--save", ""]
+        return [
+            self._program,
+            "--bind",
+            HOST,
+            "--port",
+            str(self.port),
+            "--requirepass",
+            self.password,
+            "--save",
+            "",
+        ]
 
 
 class RabbitMQ(_Broker):

@@ -63,7 +63,9 @@ class Chunk:
             rejected=set_aside + len(outcome.refused),
         )
         refused = self.rejects(outcome.refused)
-        return Entry(counts, self.position, self.files, self.unreadable, self.unprocessed, refused, self.receipts)
+        return Entry(
+            counts, self.position, self.files, self.unreadable, self.unprocessed, refused, self.receipts
+        )
 
 
 def empty_chunk(position: Json | None = None) -> Chunk:

@@ -17,7 +17,9 @@ Url = Annotated[str, Argument(metavar="URL", help="Its database, as in mysql://u
 
 @app.command()
 def xxl_job(
-    url: Url, zone: Annotated[str, Option(metavar="Z", help="The admin's, as in Asia/Shanghai.")], as_json: AsJson = False
+    url: Url,
+    zone: Annotated[str, Option(metavar="Z", help="The admin's, as in Asia/Shanghai.")],
+    as_json: AsJson = False,
 ) -> None:
     """Write a paused handler for each job, and list what cannot be carried over."""
     with open_desk() as desk, plugins_muted():
@@ -30,7 +32,9 @@ def xxl_job(
         say(f"{job.id} {job.title} ({'on' if job.was_on else 'stopped'}): {where}")
         for each in job.left_out:
             say(f"    NOT CARRIED OVER: {each}")
-    say(f"{sum(bool(job.name) for job in jobs)} of {len(jobs)} jobs have a handler. Each begins paused: stop its job")
+    say(
+        f"{sum(bool(job.name) for job in jobs)} of {len(jobs)} jobs have a handler. Each begins paused: stop its job"
+    )
     say("in XXL-Job, point its executors at tminus, and then: tminus resume NAME")
 
 
@@ -39,7 +43,9 @@ def spring_batch(
     url: Url,
     date_parameter: Annotated[str, Option(metavar="NAME", help="The job parameter with the business date.")],
     job: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="Rename a job; may be repeated.")] = None,
-    parameter: Annotated[list[str] | None, Option(metavar="OLD=NEW", help="As in merchantId=account.")] = None,
+    parameter: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="As in merchantId=account.")
+    ] = None,
     prefix: Annotated[str, Option(metavar="TEXT", help="Of its tables.")] = "BATCH_",
     zone: Annotated[str | None, Option(metavar="Z", help="Of its times; or this machine's.")] = None,
     as_json: AsJson = False,
@@ -47,7 +53,9 @@ def spring_batch(
     """Copy the history, so that a date that completed there is not loaded again."""
     names = parse_parameters(job), parse_parameters(parameter)
     with open_desk() as desk, plugins_muted():
-        found = import_history(desk, url, Wishes(date_parameter, prefix, parse_zone(zone) if zone else None, *names))
+        found = import_history(
+            desk, url, Wishes(date_parameter, prefix, parse_zone(zone) if zone else None, *names)
+        )
     if as_json:
         print_json(found)
         return

@@ -29,10 +29,10 @@ lazy from tminus.cli import output
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.cli.progress import Display
 lazy from tminus.core.accounting import Reject
+lazy from tminus.core.logs import log
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.messaging import alerts
 lazy from tminus.messaging.relay import relay
-lazy from tminus.core.logs import log
 lazy from tminus.operations import control, running
 lazy from tminus.operations.desk import Desk, name_of
 lazy from tminus.operations.orders import Order

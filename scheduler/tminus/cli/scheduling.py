@@ -26,12 +26,12 @@ lazy from tminus import service
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.core.accounting import Json
 lazy from tminus.core.logs import log
+lazy from tminus.core.names import checked_broker_name
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.core.settings import AlertSettings
 lazy from tminus.messaging import alerts
 lazy from tminus.operations import checking, overview, running, steering
 lazy from tminus.operations.orders import Order
-lazy from tminus.core.names import checked_broker_name
 lazy from tminus.schedule.policy import DEFAULT_QUEUE
 lazy from tminus.worker import work
 

@@ -22,7 +22,9 @@ def check_name(kind: str, name: str) -> None:
 
 def checked_broker_name(name: object) -> str:
     if not (isinstance(name, str) and re.fullmatch(BROKER_NAME, name)):
-        raise UsageError(f"a queue's or exchange's name has up to 100 of A-Z, a-z, 0-9 and _ . : -, found {name!r}")
+        raise UsageError(
+            f"a queue's or exchange's name has up to 100 of A-Z, a-z, 0-9 and _ . : -, found {name!r}"
+        )
     return name
 
 

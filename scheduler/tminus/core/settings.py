@@ -84,8 +84,12 @@ class XxlJobSettings(_Section, frozen=True):
 
     def __post_init__(self) -> None:
         token = self.access_token
-        if token is not None and (token.strip() in ("", "default_token") or not (token.isascii() and token.isprintable())):
-            raise ValueError("access_token must be ASCII of your own: a blank one or default_token lets anyone in")
+        if token is not None and (
+            token.strip() in ("", "default_token") or not (token.isascii() and token.isprintable())
+        ):
+            raise ValueError(
+                "access_token must be ASCII of your own: a blank one or default_token lets anyone in"
+            )
         secrets.remember(token)
 
 
@@ -121,7 +125,11 @@ class Settings(_Section, frozen=True):
     messaging: MessagingSettings = field(default_factory=MessagingSettings)
 
     def __post_init__(self) -> None:
-        urls = [self.database_url, self.broker_url or "", *(database.url for database in self.databases.values())]
+        urls = [
+            self.database_url,
+            self.broker_url or "",
+            *(database.url for database in self.databases.values()),
+        ]
         for source in self.sources.values():
             for secret in (
                 source.password,
@@ -175,7 +183,10 @@ def load_settings(workspace: Path, environment: Mapping[str, str] = os.environ, 
             raise UsageError(f"{file}: {error}") from None
         _check_names(values, type_info(Settings), f"{file}: ")
     folder = environment.get(f"{_PREFIX}SECRETS_DIR") or values.get("secrets_dir")
-    for variable, value in {**(_secrets_in(workspace / str(folder)) if folder else {}), **environment}.items():
+    for variable, value in {
+        **(_secrets_in(workspace / str(folder)) if folder else {}),
+        **environment,
+    }.items():
         if variable.startswith(_PREFIX):
             nested: Any = value
             for name in reversed(variable.removeprefix(_PREFIX).lower().split("__")):
@@ -196,7 +207,9 @@ def _secrets_in(folder: Path) -> dict[str, str]:
         files = [path for path in folder.iterdir() if path.name.startswith(_PREFIX)]
         return {path.name: path.read_text(encoding="utf-8").rstrip("\r\n") for path in files}
     except (OSError, UnicodeError) as error:
-        raise UsageError(f"cannot read secrets_dir: {getattr(error, 'strerror', 'not UTF-8')}, in {folder}") from None
+        raise UsageError(
+            f"cannot read secrets_dir: {getattr(error, 'strerror', 'not UTF-8')}, in {folder}"
+        ) from None
 
 
 def _check_names(values: object, expected: Type, where: str) -> None:

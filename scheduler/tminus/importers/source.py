@@ -21,7 +21,9 @@ class Source:
         self.address = self._database.address
 
     def __enter__(self) -> Self:
-        self.tables = {name.lower(): name for name in self._database.read(lambda c: inspect(c).get_table_names())}
+        self.tables = {
+            name.lower(): name for name in self._database.read(lambda c: inspect(c).get_table_names())
+        }
         return self
 
     def __exit__(self, *_error: object) -> None:

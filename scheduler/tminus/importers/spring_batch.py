@@ -1,6 +1,5 @@
 """Copies Spring Batch's history: each execution once, into the instance that tminus would use for its date."""
 
-import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -52,7 +51,12 @@ def _copy(desk: Desk, mapper: _Mapper, some: list[OldExecution], connection: Con
     counts = Counter[str]()
     for old in some:
         # With its status: one that was still running comes again once it has ended.
-        marks = (old.instance["job_name"], old.instance["job_key"], old.row["job_execution_id"], old.row["create_time"])
+        marks = (
+            old.instance["job_name"],
+            old.instance["job_key"],
+            old.row["job_execution_id"],
+            old.row["create_time"],
+        )
         key = digest(*map(str, marks), str(status_of(old.row) == Status.COMPLETED))
         if connection.scalar(select(imported.c.id).filter_by(id=key)):
             counts["known"] += 1
@@ -80,7 +84,9 @@ class _Mapper:
             return name, BoundParameters(name, [_UNDATED], {_UNDATED.name: old.instance["job_instance_id"]})
         job = self._plugins.jobs.get(name)
         declared = [each for each in job.parameters if each.identifying] if job else [BUSINESS_DATE]
-        given = {wishes.parameters.get(key, key): value for key, value in old.values.items()} | {BUSINESS_DATE.name: day}
+        given = {wishes.parameters.get(key, key): value for key, value in old.values.items()} | {
+            BUSINESS_DATE.name: day
+        }
         try:
             own = {each.name: given[each.name] for each in declared if each.name in given}
             return name, BoundParameters(name, declared, own | {BUSINESS_DATE.name: day})
@@ -99,7 +105,9 @@ class _Mapper:
             return
         identifying = {each["parameter_name"] for each in old.parameters if each["identifying"] == "Y"}
         kept = {self.wishes.date_parameter, *parameters.identity}
-        self._dropped[name] |= {each for each in identifying - kept if self.wishes.parameters.get(each) not in kept}
+        self._dropped[name] |= {
+            each for each in identifying - kept if self.wishes.parameters.get(each) not in kept
+        }
         own = self._outcomes[name, " ".join(parameters.identity.values())]
         own[old.row["job_instance_id"]] = status_of(old.row) == Status.COMPLETED
 
@@ -113,8 +121,21 @@ class _Mapper:
         names = {self.wishes.jobs.get(old, old) for old in self._old_jobs}
         mixed = [" ".join(key) for key, own in self._outcomes.items() if len(set(own.values())) > 1]
         return [
-            *(f"the workspace has no job {name!r} yet; its instances go by the date alone" for name in sorted(names - self._plugins.jobs.keys())),
-            *(f"{count:,} executions of {name} have no date that can be read, and stand for none" for name, count in self._undated.items()),
-            *(f"{name} is not told apart by {', '.join(sorted(lost))} here" for name, lost in self._dropped.items() if lost),
-            *[f"{len(mixed):,} dates count as complete, as one of their instances is, though another is not: {', '.join(mixed[:_MOST_NAMED])}"] * bool(mixed),
+            *(
+                f"the workspace has no job {name!r} yet; its instances go by the date alone"
+                for name in sorted(names - self._plugins.jobs.keys())
+            ),
+            *(
+                f"{count:,} executions of {name} have no date that can be read, and stand for none"
+                for name, count in self._undated.items()
+            ),
+            *(
+                f"{name} is not told apart by {', '.join(sorted(lost))} here"
+                for name, lost in self._dropped.items()
+                if lost
+            ),
+            *[
+                f"{len(mixed):,} dates count as complete, as one of their instances is, though another is not: {', '.join(mixed[:_MOST_NAMED])}"
+            ]
+            * bool(mixed),
         ]

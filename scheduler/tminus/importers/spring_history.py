@@ -37,10 +37,18 @@ class OldExecution:
 def executions(source: Source, prefix: str, with_steps: bool) -> Iterator[list[OldExecution]]:
     """Some instances' at a time, the oldest first."""
     if f"{prefix}JOB_INSTANCE".lower() not in source.tables:
-        found = [source.tables[name][: -len("job_instance")] for name in source.tables if name.endswith("job_instance")]
-        raise UsageError(f"{source.address} has no {prefix}JOB_INSTANCE; give --prefix, as in {(found or ['BATCH_'])[0]}")
+        found = [
+            source.tables[name][: -len("job_instance")]
+            for name in source.tables
+            if name.endswith("job_instance")
+        ]
+        raise UsageError(
+            f"{source.address} has no {prefix}JOB_INSTANCE; give --prefix, as in {(found or ['BATCH_'])[0]}"
+        )
     if f"{prefix}TMINUS".lower() in source.tables:
-        raise UsageError(f"the {prefix}* tables in {source.address} are tminus's own; name Spring Batch's with --prefix")
+        raise UsageError(
+            f"the {prefix}* tables in {source.address} are tminus's own; name Spring Batch's with --prefix"
+        )
 
     def by(table: str, key: str, numbers: list[int]) -> dict[int, list[Json]]:
         found = defaultdict(list)
@@ -56,11 +64,18 @@ def executions(source: Source, prefix: str, with_steps: bool) -> Iterator[list[O
     everything = sorted(source.rows(f"{prefix}JOB_INSTANCE"), key=lambda row: row["job_instance_id"])
     for some in batched(everything, _AT_ONCE, strict=False):
         instances = {row["job_instance_id"]: row for row in some}
-        rows = [row for own in by("JOB_EXECUTION", "job_instance_id", list(instances)).values() for row in own]
+        rows = [
+            row for own in by("JOB_EXECUTION", "job_instance_id", list(instances)).values() for row in own
+        ]
         numbers = [row["job_execution_id"] for row in rows]
-        parameters, steps = by("JOB_EXECUTION_PARAMS", "job_execution_id", numbers), by("STEP_EXECUTION", "job_execution_id", numbers * with_steps)
+        parameters, steps = (
+            by("JOB_EXECUTION_PARAMS", "job_execution_id", numbers),
+            by("STEP_EXECUTION", "job_execution_id", numbers * with_steps),
+        )
         of_jobs = contexts("JOB_EXECUTION", numbers)
-        of_steps = contexts("STEP_EXECUTION", [step["step_execution_id"] for own in steps.values() for step in own])
+        of_steps = contexts(
+            "STEP_EXECUTION", [step["step_execution_id"] for own in steps.values() for step in own]
+        )
         yield [
             OldExecution(
                 instances[row["job_instance_id"]],
@@ -98,4 +113,6 @@ def _as_in_5(row: Json) -> Json:
         kind, column = _TYPES_OF_4[row["type_cd"].upper()]
         value = None if row[column] is None else str(row[column])
         row = row | {"parameter_name": row["key_name"], "parameter_type": kind, "parameter_value": value}
-    return {name: row[name] for name in ("parameter_name", "parameter_type", "parameter_value", "identifying")}
+    return {
+        name: row[name] for name in ("parameter_name", "parameter_type", "parameter_value", "identifying")
+    }

@@ -43,7 +43,9 @@ class Copy:
     def write(self) -> None:
         connection, spring, old = self.connection, self.desk.repository.spring, self.old
         instance, progress = self._instance(), self._progress(old.row)
-        number = inserted_id(connection, spring.execution, {"job_instance_id": instance.job_instance_id, **progress})
+        number = inserted_id(
+            connection, spring.execution, {"job_instance_id": instance.job_instance_id, **progress}
+        )
         ids = {"job_execution_id": number}
         self._context(spring.job_context, number, old.context)
         for each in old.parameters:
@@ -53,8 +55,17 @@ class Copy:
             values = ids | counts | self._progress(step) | {"step_name": step["step_name"]}
             self._context(spring.step_context, inserted_id(connection, spring.step, values), step["context"])
         state = State.COMPLETED if status_of(old.row) == Status.COMPLETED else State.FAILED
-        asked = {"purpose": Purpose.IMPORT, "host": "", "requested_by": _BY, "run_id": self._run(state, progress)}
-        own = {"job_instance_id": instance.job_instance_id, "name": self.name, "day": self.parameters.business_date}
+        asked = {
+            "purpose": Purpose.IMPORT,
+            "host": "",
+            "requested_by": _BY,
+            "run_id": self._run(state, progress),
+        }
+        own = {
+            "job_instance_id": instance.job_instance_id,
+            "name": self.name,
+            "day": self.parameters.business_date,
+        }
         connection.execute(insert(tables.execution), ids | asked | own | tables.count_values(self._counts()))
         is_ours = instance.epoch > 0  # tminus has run it too, and that says more than an old failure
         if instance.state not in (*SETTLED, State.RUNNING) and (state == State.COMPLETED or not is_ours):
@@ -74,19 +85,33 @@ class Copy:
 
     def _run(self, state: State, progress: Json) -> int | None:
         """So that status, the grid and other handlers know the date."""
-        found, day, connection = self.desk.plugins.handlers.get(self.name), self.parameters.business_date, self.connection
+        found, day, connection = (
+            self.desk.plugins.handlers.get(self.name),
+            self.parameters.business_date,
+            self.connection,
+        )
         schedule, identity = found.schedule if found else Schedule(), self.parameters.identity
-        fitting = [each for each in schedule.members if not each or parameters_of(each).items() <= identity.items()]
+        fitting = [
+            each for each in schedule.members if not each or parameters_of(each).items() <= identity.items()
+        ]
         if day is None or schedule.is_by_time or not fitting:
             return None
-        request = schedule.request(self.name, day, progress["create_time"].replace(tzinfo=UTC), _BY, fitting[0])
+        request = schedule.request(
+            self.name, day, progress["create_time"].replace(tzinfo=UTC), _BY, fitting[0]
+        )
         known = duties.members(connection, self.name, request.slot)
         for member in {request.member, *([] if known else schedule.members)} - set(known):
-            connection.execute(insert(tables.duty), duties.new(replace(request, member=member), schedule.after))
+            connection.execute(
+                insert(tables.duty), duties.new(replace(request, member=member), schedule.after)
+            )
         if state == State.COMPLETED:
             endings.close_duty(connection, request, Outcome.DONE, f"completed in {_BY}", datetime.now(UTC))
         times = {"started_at": progress["start_time"], "ended_at": progress["end_time"], "attempts": 1}
-        ending = {"fire": uuid.uuid4().hex, "state": state, "message": progress["exit_message"].partition("\n")[0]}
+        ending = {
+            "fire": uuid.uuid4().hex,
+            "state": state,
+            "message": progress["exit_message"].partition("\n")[0],
+        }
         return inserted_id(connection, tables.run, request.values() | times | ending)
 
     def _progress(self, row: Json) -> Json:
@@ -102,12 +127,18 @@ class Copy:
 
     def _in_utc(self, stored: datetime | str) -> datetime:
         moment = datetime.fromisoformat(stored) if isinstance(stored, str) else stored
-        return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).astimezone(UTC).replace(tzinfo=None)
+        return (
+            (moment if moment.tzinfo else moment.replace(tzinfo=self.zone))
+            .astimezone(UTC)
+            .replace(tzinfo=None)
+        )
 
     def _context(self, table: Table, number: int, text: str | None) -> None:
         self.connection.execute(insert(table), {table.c[0].name: number})
         if text:
-            stored = {"spring_batch": text[:_LONGEST_CONTEXT]} | ({"is_cut": True} if len(text) > _LONGEST_CONTEXT else {})
+            stored = {"spring_batch": text[:_LONGEST_CONTEXT]} | (
+                {"is_cut": True} if len(text) > _LONGEST_CONTEXT else {}
+            )
             contexts.write(self.connection, table, number, stored)
 
     def _counts(self) -> Counts:
@@ -115,4 +146,9 @@ class Copy:
         steps = [step for step in self.old.steps if ":" not in step["step_name"]]
         sums = {name: sum(step[f"{name}_count"] or 0 for step in steps) for name in STEP_COUNTS}
         rejected = sums["read_skip"] + sums["process_skip"] + sums["write_skip"]
-        return Counts(read=sums["read"] + sums["read_skip"], written=sums["write"], filtered=sums["filter"], rejected=rejected)
+        return Counts(
+            read=sums["read"] + sums["read_skip"],
+            written=sums["write"],
+            filtered=sums["filter"],
+            rejected=rejected,
+        )

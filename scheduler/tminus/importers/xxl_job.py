@@ -24,7 +24,10 @@ from tminus.xxljob.routing import Route
 
 _CHOICES = {
     "executor_route_strategy": ("route", {name.upper(): name for name in get_args(Route)}),
-    "executor_block_strategy": ("block", {"SERIAL_EXECUTION": "serial", "DISCARD_LATER": "discard", "COVER_EARLY": "cover"}),
+    "executor_block_strategy": (
+        "block",
+        {"SERIAL_EXECUTION": "serial", "DISCARD_LATER": "discard", "COVER_EARLY": "cover"},
+    ),
     "misfire_strategy": ("catch_up", {"DO_NOTHING": "skip", "FIRE_ONCE_NOW": "latest"}),
 }
 _TIMING = ("cron", "every")
@@ -47,7 +50,9 @@ def import_jobs(desk: Desk, url: str, zone: str) -> list[Imported]:
     parse_zone(zone)
     with Source(desk.repository, url) as source:
         if not {"xxl_job_info", "xxl_job_group"} <= source.tables.keys():
-            raise UsageError(f"{source.address} has no xxl_job_info and xxl_job_group; name the admin's database")
+            raise UsageError(
+                f"{source.address} has no xxl_job_info and xxl_job_group; name the admin's database"
+            )
         groups = {row["id"]: row for row in source.rows("xxl_job_group")}
         rows = sorted(source.rows("xxl_job_info"), key=lambda row: row["id"])
     if rows and "schedule_type" not in rows[0]:
@@ -58,18 +63,26 @@ def import_jobs(desk: Desk, url: str, zone: str) -> list[Imported]:
     _link_children(jobs, rows)
     for row in rows:
         _write(jobs[row["id"]], row, folder / "xxl_job")
-    desk.record("import", None, None, f"{sum(job.is_new for job in jobs.values())} jobs from {source.address}")
+    desk.record(
+        "import", None, None, f"{sum(job.is_new for job in jobs.values())} jobs from {source.address}"
+    )
     return list(jobs.values())
 
 
 def _read(row: Json, group: Json | None, zone: str) -> Imported:
-    job = Imported(row["id"], printable(row.get("job_desc") or row.get("name") or ""), bool(row["trigger_status"]))
+    job = Imported(
+        row["id"], printable(row.get("job_desc") or row.get("name") or ""), bool(row["trigger_status"])
+    )
     if row["glue_type"] != "BEAN":
         job.left_out.append(f"it is {row['glue_type']}; rewrite its source as a handler")
     elif not (group and group["app_name"] and (row["executor_handler"] or "").strip()):
         job.left_out.append("it names no handler, or its executor group is gone")
     else:
-        job.options = options = {"app": group["app_name"], "handler": row["executor_handler"].strip(), "job_id": job.id}
+        job.options = options = {
+            "app": group["app_name"],
+            "handler": row["executor_handler"].strip(),
+            "job_id": job.id,
+        }
         options |= {"parameter": row["executor_param"]} if row["executor_param"] else {}
         options |= _timing(job, row, zone) | {"zone": zone} | _behaviour(job, row) | _addresses(job, group)
         options["paused"] = "it is on in XXL-Job" if job.was_on else "it is stopped in XXL-Job"
@@ -83,7 +96,11 @@ def _read(row: Json, group: Json | None, zone: str) -> Imported:
 def _timing(job: Imported, row: Json, zone: str) -> Json:
     kind, given = row["schedule_type"], (row["schedule_conf"] or "").strip()
     try:
-        if kind == "CRON" and len(given.split()) > 5 and Timing(cron=given, zone=zone).next_tick(datetime.now(UTC)):
+        if (
+            kind == "CRON"
+            and len(given.split()) > 5
+            and Timing(cron=given, zone=zone).next_tick(datetime.now(UTC))
+        ):
             return {"cron": given}
         if kind == "FIX_RATE" and given.isdecimal() and int(given):
             return {"every": int(given)}
@@ -110,13 +127,17 @@ def _behaviour(job: Imported, row: Json) -> Json:
     if addresses := list(filter(ADDRESS.fullmatch, addresses)):
         options["alert_to"] = addresses
     if re.search(r"\{(date|planned_at|account)[:}]", row["executor_param"] or ""):
-        job.left_out.append("its parameter has braces that tminus fills in; see whether the executor expects them")
+        job.left_out.append(
+            "its parameter has braces that tminus fills in; see whether the executor expects them"
+        )
     return options
 
 
 def _addresses(job: Imported, group: Json) -> Json:
     found = []
-    for address in filter(str.strip, (group["address_list"] or "").split(",") if group["address_type"] else ()):
+    for address in filter(
+        str.strip, (group["address_list"] or "").split(",") if group["address_type"] else ()
+    ):
         try:
             found.append(checked_address(address))
         except UsageError as error:
@@ -126,7 +147,11 @@ def _addresses(job: Imported, group: Json) -> Json:
 
 def _name(jobs: dict[int, Imported], folder: Path, taken: set[str]) -> None:
     def plain(job: Imported) -> str:
-        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+", "_", job.options["handler"]).strip("_").lower()[:80]
+        words = (
+            re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+", "_", job.options["handler"])
+            .strip("_")
+            .lower()[:80]
+        )
         return words if words.isidentifier() and not keyword.iskeyword(words) else f"job_{words}".rstrip("_")
 
     usable = [job for job in jobs.values() if job.options]
@@ -160,14 +185,25 @@ def _link_children(jobs: dict[int, Imported], rows: list[Json]) -> None:
         for parent in () if str(job.id) in in_circles else found:
             link(parent)
         timing = Timing(**{name: found[0].options.get(name) for name in (*_TIMING, "zone")})
-        if not (job.name and found[0].name) or len(found) > 1 or job.id in own or str(job.id) in in_circles or timing.is_by_time or timing.is_manual:
+        if (
+            not (job.name and found[0].name)
+            or len(found) > 1
+            or job.id in own
+            or str(job.id) in in_circles
+            or timing.is_by_time
+            or timing.is_manual
+        ):
             listed = ", ".join(str(each.id) for each in found)
             job.left_out.append(
                 f"it also ran after each success of job {listed}; that carries over only for a child with no "
                 "schedule of its own, and one parent that fires at most once a day"
             )
         else:
-            job.options |= {"cron": timing.cron, "after": found[0].name, "catch_up": found[0].options.get("catch_up", "all")}
+            job.options |= {
+                "cron": timing.cron,
+                "after": found[0].name,
+                "catch_up": found[0].options.get("catch_up", "all"),
+            }
             job.was_on = found[0].was_on
             job.options["paused"] = found[0].options["paused"]
 
@@ -179,10 +215,23 @@ def _write(job: Imported, row: Json, folder: Path) -> None:
     if job.name:
         path = folder / f"job{job.id}_{job.name}.py"
         about = f"{job.title} (XXL-Job's job {job.id}{f', by {row["author"]}' if row['author'] else ''})"
-        lines = [f"# {printable(line)}" for line in (about, *(f"Not carried over: {each}" for each in job.left_out))]
-        lines += ["", "from tminus import remote_handler", "", f"{job.name} = remote_handler(", f'    "{job.name}",']
-        lines += [f"    {name}={json.dumps(value, ensure_ascii=False)}," for name, value in job.options.items()]
-        text = "\n".join(["# Imported.", "#", *lines, ")", ""])  # a title on the first two lines could name an encoding
+        lines = [
+            f"# {printable(line)}"
+            for line in (about, *(f"Not carried over: {each}" for each in job.left_out))
+        ]
+        lines += [
+            "",
+            "from tminus import remote_handler",
+            "",
+            f"{job.name} = remote_handler(",
+            f'    "{job.name}",',
+        ]
+        lines += [
+            f"    {name}={json.dumps(value, ensure_ascii=False)}," for name, value in job.options.items()
+        ]
+        text = "\n".join(
+            ["# Imported.", "#", *lines, ")", ""]
+        )  # a title on the first two lines could name an encoding
     elif row["glue_source"]:
         path, text = folder / f"job{job.id}.glue.txt", row["glue_source"]
     else:

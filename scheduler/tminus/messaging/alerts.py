@@ -1,12 +1,12 @@
 """Sends the outbox's alerts through Apprise: each to each URL once, and again until it arrives."""
 
 import http.client
+import re
 import urllib.request
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
-import re
-from collections.abc import Sequence
 from urllib.parse import quote
 
 from sqlalchemy import Connection, bindparam, select, update
@@ -16,12 +16,12 @@ from tminus.core.errors import TminusError, UsageError
 from tminus.core.logs import log
 from tminus.core.secrets import mask
 from tminus.core.settings import AlertSettings
+from tminus.schedule.fires import schedule_of
 from tminus.store import outbox
 from tminus.store.checkpoints import digest
 from tminus.store.outbox import Kind
 from tminus.store.repository import Repository
 from tminus.store.tables import Moment, alert, handler
-from tminus.schedule.fires import schedule_of
 
 _SENDING = timedelta(minutes=2)  # if the sender dies, another takes the alert after this long
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 300
@@ -92,7 +92,11 @@ def _with_copies(url: str, addresses: Sequence[str]) -> str:
         return url
     own = re.search(r"[?&]cc=", url)
     more = quote(",".join(addresses), safe="")
-    return f"{url[: own.end()]}{more},{url[own.end() :]}" if own else f"{url}{'&' if '?' in url else '?'}cc={more}"
+    return (
+        f"{url[: own.end()]}{more},{url[own.end() :]}"
+        if own
+        else f"{url}{'&' if '?' in url else '?'}cc={more}"
+    )
 
 
 def send(url: str, title: str, body: str, tone: str = "info") -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
-lazy import kombu
 import msgspec
 from msgspec import Meta
+lazy import kombu
 
 from tminus.core.errors import Refused, UsageError, describe
 from tminus.core.logs import log
@@ -66,8 +66,12 @@ def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
         own_id = _plain(asked.id) or _plain(properties.get("message_id"))
         reply_to, correlation = reply_to or _plain(asked.reply_to), correlation or own_id
         if not own_id and not (asked.date or "").replace("-", "").isdigit():
-            raise UsageError('a message needs an "id", or a date as in 2027-01-03, so that a repeat can be told')
-        given = parse_parameters([f"{name}={as_text(value)}" for name, value in sorted(asked.parameters.items())])
+            raise UsageError(
+                'a message needs an "id", or a date as in 2027-01-03, so that a repeat can be told'
+            )
+        given = parse_parameters(
+            [f"{name}={as_text(value)}" for name, value in sorted(asked.parameters.items())]
+        )
         order = Order(asked.name, asked.date, parameters=given, reload=asked.reload, reason=asked.reason)
         numbers = [each["run_id"] for each in running.trigger(desk, order, f"message {own_id or order}")]
     except (msgspec.DecodeError, UnicodeError, UsageError, Refused) as error:

@@ -8,8 +8,8 @@ from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from typing import Any
 
-lazy import kombu
 from sqlalchemy import Connection, select
+lazy import kombu
 
 from tminus.batch.chunks import Chunk, OpenReader, OpenWriter, Reader, Writer
 from tminus.batch.code.faults import Faults
@@ -62,7 +62,9 @@ class _OpenQueue(OpenReader):
         count, is_dry = (position or {}).get("items", 0), self._job.options.dry_run
         with broker.connected(self._job.repository.settings, **broker.own_unacknowledged(name)) as connection:
             broker.take_back_unacknowledged(connection)
-            with connection.Consumer([kombu.Queue(name)], on_message=held.append, prefetch_count=0 if is_dry else size):
+            with connection.Consumer(
+                [kombu.Queue(name)], on_message=held.append, prefetch_count=0 if is_dry else size
+            ):
                 while self._gather(connection, held, size):
                     yield self._chunk(held, count)
                     for delivered in () if is_dry else held:
@@ -82,7 +84,10 @@ class _OpenQueue(OpenReader):
         return bool(held)
 
     def _chunk(self, held: list[Any], before: int) -> Chunk:
-        name, texts = self._reader.queue, [broker.body_of(each).decode(errors="backslashreplace") for each in held]
+        name, texts = (
+            self._reader.queue,
+            [broker.body_of(each).decode(errors="backslashreplace") for each in held],
+        )
         read = list(map(self._read, held))
         known = self._receipts([key for key, _item, _fault in read if key])
         items, places, rejects, receipts = list[Any](), list[int](), list[Reject](), list[Json]()
@@ -96,7 +101,9 @@ class _OpenQueue(OpenReader):
                 known[key] = content
                 receipts.append({"id": key, "content": content})
             if fault:
-                rejects.append(Reject(name, before + place + 1, None, fault, texts[place].replace("\0", "\\x00")))
+                rejects.append(
+                    Reject(name, before + place + 1, None, fault, texts[place].replace("\0", "\\x00"))
+                )
             else:
                 items.append(item)
                 places.append(place)
@@ -118,7 +125,11 @@ class _OpenQueue(OpenReader):
             item = json.loads(body.decode(), parse_float=Decimal, parse_constant=Decimal)
         except (ValueError, RecursionError) as error:
             fault = f"is not JSON: {error}"
-        own_id = (item.get(field) if isinstance(item, dict) else None) if field else delivered.properties.get("message_id")
+        own_id = (
+            (item.get(field) if isinstance(item, dict) else None)
+            if field
+            else delivered.properties.get("message_id")
+        )
         if own_id in (None, ""):
             what = repr(field) if field else "message_id (or name its id_field)"
             return "", None, fault or f"has no {what}, so a repeat of it could not be told"
@@ -126,7 +137,9 @@ class _OpenQueue(OpenReader):
 
     def _receipts(self, keys: list[str]) -> dict[str, str]:
         query = select(receipt).where(receipt.c.id.in_(keys))
-        return self._database.read(lambda connection: {row.id: row.content for row in connection.execute(query)})
+        return self._database.read(
+            lambda connection: {row.id: row.content for row in connection.execute(query)}
+        )
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 """Brings the outbox's messages to the broker: each at least once, and in their order."""
 
-from collections.abc import Callable
 from typing import Any
 
-lazy import kombu
 from sqlalchemy import Connection, delete, func, select
+lazy import kombu
 
 from tminus.core.accounting import Json
 from tminus.core.status import State
-from tminus.operations.records import run_line
 from tminus.runners import broker
 from tminus.schedule.policy import parameters_of
 from tminus.store import messages, runs
@@ -49,7 +47,9 @@ def publish(producer: Any, body: str | bytes, **options: Any) -> None:
 def _publish(producer: Any, row: Any, body: str | bytes) -> None:
     # Whoever asks for a reply has made its queue.
     target = kombu.Exchange(row.exchange, "topic") if row.exchange else kombu.Queue(row.routing_key)
-    ids = {"message_id": row.message_id} | ({"correlation_id": row.correlation_id} if row.correlation_id else {})
+    ids = {"message_id": row.message_id} | (
+        {"correlation_id": row.correlation_id} if row.correlation_id else {}
+    )
     declare = [] if row.is_reply else [target]
     publish(producer, body, exchange=row.exchange, routing_key=row.routing_key, declare=declare, **ids)
 
@@ -70,7 +70,9 @@ def _result(connection: Connection, numbers: list[int]) -> Json:
     for row in runs.find(connection, run.c.id.in_(numbers)):
         launched = select(execution).filter_by(run_id=row.id).order_by(execution.c.job_execution_id)
         latest = {each.job_instance_id: each for each in connection.execute(launched)}.values()
-        counts = {name: sum(getattr(each, column) for each in latest) for name, column in COUNT_COLUMNS.items()}
+        counts = {
+            name: sum(getattr(each, column) for each in latest) for name, column in COUNT_COLUMNS.items()
+        }
         member = parameters_of(row.member) if row.member else {}
         lines.append(
             {"run_id": row.id, "name": row.name, "business_date": row.business_date, **member}
@@ -78,4 +80,7 @@ def _result(connection: Connection, numbers: list[int]) -> Json:
         )
     states = [line["status"] for line in lines]
     unusual = (state for state in states if state not in (State.COMPLETED, State.REFUSED))
-    return {"status": next(unusual, State.COMPLETED if State.COMPLETED in states else State.REFUSED), "runs": lines}
+    return {
+        "status": next(unusual, State.COMPLETED if State.COMPLETED in states else State.REFUSED),
+        "runs": lines,
+    }

@@ -11,7 +11,6 @@ from sqlalchemy import Connection, func, or_, select
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import Purpose, State
-from tminus.operations import overview
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk
 from tminus.operations.records import run_line

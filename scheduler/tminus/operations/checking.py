@@ -13,9 +13,9 @@ from tminus.core.secrets import mask
 from tminus.files.download import Download
 from tminus.files.fetch import Fetch
 from tminus.files.sources import open_source
+from tminus.operations.desk import Desk
 from tminus.runners import broker
 from tminus.schedule import workers
-from tminus.operations.desk import Desk
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
 from tminus.store.repository import DEFAULT

@@ -10,17 +10,16 @@ from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.operations.desk import Desk
 from tminus.operations.standing import standings
-from tminus.store.lease import SERVICE
-from tminus.schedule import workers
-from tminus.xxljob import registry
-from tminus.schedule import roster
+from tminus.schedule import roster, workers
 from tminus.schedule.dates import DateRule
 from tminus.schedule.fires import schedule_of
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
 from tminus.store import history, outbox
 from tminus.store.eviction import evict_dead_owners
+from tminus.store.lease import SERVICE
 from tminus.store.tables import alert, duty, owner
+from tminus.xxljob import registry
 
 
 def status(desk: Desk, name: str | None, limit: int) -> Json:
@@ -82,7 +81,10 @@ def describe(name: str, schedule: Schedule, row: Any, now: datetime) -> Json:
         next_fire = None
     return {
         "name": name,
-        **{option: getattr(schedule, option) for option in ("cron", "every", "zone", "deadline", "after", "queue")},
+        **{
+            option: getattr(schedule, option)
+            for option in ("cron", "every", "zone", "deadline", "after", "queue")
+        },
         "business_date": str(DateRule(schedule.days_back)),
         "calendar": schedule.calendar and str(schedule.calendar),
         "paused": pause,

@@ -91,7 +91,9 @@ def _latest_attempt(desk: Desk, subject: Subject) -> Any:
 
 def _refusal(desk: Desk, latest: Any) -> Refused | None:
     if latest.purpose == Purpose.IMPORT and latest.state != State.COMPLETED:
-        return Refused(f"{name_of(latest)} ran in Spring Batch, whose position is of no use here; run the date")
+        return Refused(
+            f"{name_of(latest)} ran in Spring Batch, whose position is of no use here; run the date"
+        )
     has_ended_well = latest.status == Status.COMPLETED
     # With a number that increments, asking again for a complete instance would begin a new one.
     if latest.purpose not in (Purpose.LOAD, Purpose.RELOAD) or (

@@ -25,7 +25,9 @@ _OPTIONS = {
 
 def url_of(settings: Settings) -> str:
     if not settings.broker_url:
-        raise UsageError("this needs a broker; set broker_url, as in redis://host or amqp://user:password@host")
+        raise UsageError(
+            "this needs a broker; set broker_url, as in redis://host or amqp://user:password@host"
+        )
     if not find_spec("celery"):
         raise UsageError("a broker needs the extra [celery]; install it with: pip install 'tminus[celery]'")
     return settings.broker_url
@@ -57,7 +59,12 @@ def connected(settings: Settings, **options: Any) -> Iterator[Any]:
     """Whatever goes wrong with it is an Outage."""
     url = url_of(settings)
     with kombu.Connection(url, connect_timeout=_SECONDS, transport_options=_OPTIONS | options) as connection:
-        known = (*connection.connection_errors, *connection.channel_errors, kombu.exceptions.KombuError, OSError)
+        known = (
+            *connection.connection_errors,
+            *connection.channel_errors,
+            kombu.exceptions.KombuError,
+            OSError,
+        )
         try:
             connection.ensure_connection(max_retries=0)
             yield connection

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from multiprocessing.connection import Connection
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from py_compile import PycInvalidationMode
 from typing import Any
@@ -17,16 +17,16 @@ from typing import Any
 import msgspec
 
 from tminus.batch.context import Watcher
+from tminus.batch.partitions.sharing import lend_a_hand
 from tminus.core import logs
 from tminus.core.errors import AlreadyRunning, Stopped, TminusError, UsageError
 from tminus.core.process import prepare_process, stop_on_signals
 from tminus.core.settings import Settings
 from tminus.core.status import State
+from tminus.runners import broker
 from tminus.runners.execute import execute, record_ending
 from tminus.runners.listing import Listing
 from tminus.runners.rechecking import recheck
-from tminus.batch.partitions.sharing import lend_a_hand
-from tminus.runners import broker
 from tminus.schedule.endings import Result
 from tminus.schedule.policy import Schedule
 from tminus.store import retention, runs
@@ -111,8 +111,12 @@ def _attempt(repository: Repository, row: Any, module: str | None) -> tuple[Resu
     except UsageError as error:  # it has broken since the service looked
         return Result(State.WAITING, str(error)), Schedule(poll=5)
     settings, request = repository.settings, runs.request_of(row)
-    call = partial(broker.send, settings, broker.HELP, handler.schedule.queue) if settings.broker_url else None
-    report = execute(handler, request, repository, row.id, Watcher(), is_poll=row.waits > 0, call_for_help=call)
+    call = (
+        partial(broker.send, settings, broker.HELP, handler.schedule.queue) if settings.broker_url else None
+    )
+    report = execute(
+        handler, request, repository, row.id, Watcher(), is_poll=row.waits > 0, call_for_help=call
+    )
     result = report.result
     if report.state == State.STOPPED and repository.stop.is_set():
         result = replace(result, state=State.QUEUED)  # the service is going down, and the next takes it up

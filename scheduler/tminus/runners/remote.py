@@ -35,7 +35,9 @@ class Remote:
         untaken = (run.c.state == State.RUNNING) & (run.c.owner == repository.token)
         with self._lock:
             rows = repository.db.read(lambda connection: runs.find(connection, untaken))
-            self._sent_at = {(row.id, row.attempts): self._sent_at.get((row.id, row.attempts), 0) for row in rows}
+            self._sent_at = {
+                (row.id, row.attempts): self._sent_at.get((row.id, row.attempts), 0) for row in rows
+            }
             try:
                 for row in rows:
                     if time.monotonic() - self._sent_at[attempt := (row.id, row.attempts)] > _AGAIN_SECONDS:
@@ -57,5 +59,7 @@ class Remote:
         lasting = {cause: title for cause, title in found.items() if now - self._first_seen[cause] > patience}
         if lasting != self._told and (lasting or not found):
             fine = "the workers are in order"
-            runs.in_turn(self._repository, lambda c: alerts.keep_watch(c, _TOPIC, lasting, fine, datetime.now(UTC)))
+            runs.in_turn(
+                self._repository, lambda c: alerts.keep_watch(c, _TOPIC, lasting, fine, datetime.now(UTC))
+            )
             self._told = lasting

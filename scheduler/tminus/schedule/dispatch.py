@@ -75,8 +75,12 @@ class Dispatcher:
         is_gone = (
             row.name not in self.schedules or self.schedules[row.name].is_a_job > request_of(row).is_a_job
         )
-        if is_gone or self._lacks_a_worker(row, running) or any(
-            users[source] >= self._limits.get(source, inf) for source in self._sources.get(row.name, ())
+        if (
+            is_gone
+            or self._lacks_a_worker(row, running)
+            or any(
+                users[source] >= self._limits.get(source, inf) for source in self._sources.get(row.name, ())
+            )
         ):
             return same_name, None
         for other in (other for other in running if (other.name, other.member) == (row.name, row.member)):

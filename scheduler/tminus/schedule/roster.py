@@ -34,7 +34,9 @@ def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool
         if row is None:
             news.append({"name": name, "schedule": text} | _new(schedule, now))
         elif row.gone_at and now - row.gone_at > _REMEMBERED:
-            _change(connection, name, schedule=text, gone_at=None, **_new(schedule, now) | {"pause": row.pause})
+            _change(
+                connection, name, schedule=text, gone_at=None, **_new(schedule, now) | {"pause": row.pause}
+            )
         elif row.gone_at or row.schedule != text:
             _change(connection, name, schedule=text, gone_at=None, **_edited(connection, row, schedule, now))
     if news:

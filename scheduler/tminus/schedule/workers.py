@@ -12,7 +12,9 @@ from tminus.store.tables import owner
 
 
 def listed(connection: Connection) -> list[Json]:
-    rows = connection.execute(select(owner).where(owner.c.role.is_not(None)).order_by(owner.c.host, owner.c.pid)).all()
+    rows = connection.execute(
+        select(owner).where(owner.c.role.is_not(None)).order_by(owner.c.host, owner.c.pid)
+    ).all()
     codes = {row.details["code"] for row in rows if row.role == SERVICE}
     return [
         {"host": row.host, "pid": row.pid, "queues": row.details["queues"], "slots": row.details["slots"]}

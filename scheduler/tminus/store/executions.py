@@ -197,7 +197,9 @@ class Execution:
             raise LeaseLost
 
     def has_imported_rows(self) -> bool:
-        imported = select(tables.execution).filter_by(job_instance_id=self.instance_id, purpose=Purpose.IMPORT)
+        imported = select(tables.execution).filter_by(
+            job_instance_id=self.instance_id, purpose=Purpose.IMPORT
+        )
         query = imported.where(tables.execution.c.written_count > 0).limit(1)
         return bool(self.repository.db.read(lambda connection: connection.execute(query).first()))
 

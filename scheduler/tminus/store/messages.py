@@ -18,7 +18,13 @@ def new_id() -> str:
 
 
 def row(routing_key: str, body: Any, **values: Any) -> Json:
-    plain = {"message_id": new_id(), "exchange": "", "correlation_id": None, "is_reply": False, "awaits": None}
+    plain = {
+        "message_id": new_id(),
+        "exchange": "",
+        "correlation_id": None,
+        "is_reply": False,
+        "awaits": None,
+    }
     return plain | {"routing_key": routing_key, "body": encode(body).decode()} | values
 
 

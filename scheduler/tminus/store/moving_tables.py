@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, String, Table, Text
 
-from tminus.store.tables import ID, OPTIONS, Moment, in_repository
+from tminus.store.tables import OPTIONS, Moment, in_repository
 
 executor = Table(
     "tminus_executor",

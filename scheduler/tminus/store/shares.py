@@ -19,7 +19,9 @@ class Shares:
 
     def make_offer(self, brief: str, lanes: int, parts: Sequence[str]) -> None:
         def write(connection: Connection) -> None:
-            left_by_the_dead = select(offer.c.step_execution_id).where(offer.c.owner.not_in(select(owner.c.token)))
+            left_by_the_dead = select(offer.c.step_execution_id).where(
+                offer.c.owner.not_in(select(owner.c.token))
+            )
             _forget(connection, [*connection.scalars(left_by_the_dead), *self._key.values()])
             values = {"owner": self._token, "brief": brief, "lanes": lanes, "is_open": True}
             connection.execute(insert(offer), self._key | values)
@@ -29,7 +31,9 @@ class Shares:
         self._db.write(write)
 
     def open_offer(self) -> Any:
-        return self._db.read(lambda connection: connection.execute(self._offer.where(offer.c.is_open)).first())
+        return self._db.read(
+            lambda connection: connection.execute(self._offer.where(offer.c.is_open)).first()
+        )
 
     def has_room(self) -> bool:
         return bool(self._db.read(lambda connection: self._next(connection, self._offer)))
@@ -42,7 +46,9 @@ class Shares:
             if own := connection.execute(self._unended.filter_by(holder=self._token)).first():
                 return own  # our own taking, whose answer was lost
             if found := self._next(connection, self._offer.with_for_update()):
-                connection.execute(update(share).filter_by(ordinal=found.ordinal, **self._key), {"holder": self._token})
+                connection.execute(
+                    update(share).filter_by(ordinal=found.ordinal, **self._key), {"holder": self._token}
+                )
             return found
 
         return self._db.write(take)
@@ -54,7 +60,9 @@ class Shares:
         busy = connection.scalar(helpers.where(share.c.holder != terms.owner)) or 0
         if self._token != terms.owner and busy >= terms.lanes - 1:  # one lane is the owner's
             return None
-        return connection.execute(self._unended.filter_by(holder=None).order_by(share.c.ordinal).limit(1)).first()
+        return connection.execute(
+            self._unended.filter_by(holder=None).order_by(share.c.ordinal).limit(1)
+        ).first()
 
     def end(self, row: Any, holder: str, ended: str | None, losses: int = 0) -> None:
         """Without an ending, it is free again."""
@@ -76,7 +84,9 @@ class Shares:
         self._db.write(lambda c: c.execute(update(offer).filter_by(**self._key).values(is_open=False)))
 
     def endings(self) -> dict[int, str]:
-        ended = select(share.c.ordinal, share.c.ended).filter_by(**self._key).where(share.c.ended.is_not(None))
+        ended = (
+            select(share.c.ordinal, share.c.ended).filter_by(**self._key).where(share.c.ended.is_not(None))
+        )
         return self._db.read(lambda connection: {row.ordinal: row.ended for row in connection.execute(ended)})
 
     def forget(self) -> None:

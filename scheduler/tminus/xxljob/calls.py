@@ -50,7 +50,9 @@ def add(repository: Repository, values: Json) -> Any:
 
 
 def end(connection: Connection, number: int, code: int, message: str) -> None:
-    connection.execute(update(call).filter_by(id=number, code=None).values(code=code, message=storable(message)))
+    connection.execute(
+        update(call).filter_by(id=number, code=None).values(code=code, message=storable(message))
+    )
 
 
 def kill_the_unwanted(repository: Repository, *conditions: ColumnElement[bool]) -> None:

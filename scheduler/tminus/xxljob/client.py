@@ -35,7 +35,10 @@ def ask(settings: Settings, address: str, path: str, **fields: object) -> Reply:
     """No proxy and no redirect, either of which would get the token."""
     parts = urlsplit(address)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    headers = {TOKEN_HEADER: settings.xxl_job.access_token or "", "Content-Type": "application/json;charset=UTF-8"}
+    headers = {
+        TOKEN_HEADER: settings.xxl_job.access_token or "",
+        "Content-Type": "application/json;charset=UTF-8",
+    }
     with closing(kind(parts.hostname or "", parts.port, timeout=_SECONDS)) as connection:
         try:
             connection.connect()

@@ -39,13 +39,22 @@ class Following:
         row, settings = self._row, self._repository.settings
         with suppress(Outage):
             while self._next_line <= _MOST_LINES:
-                reply = ask(settings, row.address, "log", logDateTim=row.sent_ms, logId=row.id, fromLineNum=self._next_line)
+                reply = ask(
+                    settings,
+                    row.address,
+                    "log",
+                    logDateTim=row.sent_ms,
+                    logId=row.id,
+                    fromLineNum=self._next_line,
+                )
                 found = reply.data or reply.content
                 last = found.get("toLineNum") if isinstance(found, dict) else None
                 if not (isinstance(last, int) and last >= self._next_line and found.get("logContent")):
                     return
                 for line in str(found["logContent"]).splitlines()[: _MOST_LINES + 1 - self._next_line]:
-                    log.debug(line[:_LONGEST_LINE], **({"shard": row.shard_index} if row.shard_total > 1 else {}))
+                    log.debug(
+                        line[:_LONGEST_LINE], **({"shard": row.shard_index} if row.shard_total > 1 else {})
+                    )
                 self._next_line = min(last, _MOST_LINES) + 1
                 self._repository.db.write(
                     lambda c: c.execute(update(call).filter_by(id=row.id).values(next_line=self._next_line))

@@ -17,7 +17,9 @@ def checked_address(address: str) -> str:
         is_fit = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.query
     except ValueError, AttributeError:
         is_fit = False
-    if not (is_fit and len(address) <= 255 and address.isascii() and address.isprintable() and " " not in address):
+    if not (
+        is_fit and len(address) <= 255 and address.isascii() and address.isprintable() and " " not in address
+    ):
         raise UsageError(f"an executor's address is as in http://10.0.0.5:9999/, found {address!r}")
     return address
 
@@ -32,6 +34,8 @@ def note(connection: Connection, app: str, address: str, is_there: bool) -> None
 def listed(connection: Connection, settings: Settings) -> dict[str, list[str]]:
     """By app, in a steady order."""
     since, found = datetime.now(UTC) - timedelta(seconds=settings.xxl_job.dead_seconds), defaultdict(list)
-    for row in connection.execute(select(executor).where(executor.c.seen_at > since).order_by(*executor.primary_key)):
+    for row in connection.execute(
+        select(executor).where(executor.c.seen_at > since).order_by(*executor.primary_key)
+    ):
         found[row.app].append(row.address)
     return dict(found)

@@ -44,7 +44,9 @@ def remote_handler(
     if not all(isinstance(each, str) for each in (app, handler, parameter)) or not (app and handler):
         raise UsageError(f"the remote handler {name!r} needs its app, handler and parameter as text")
     if options.get("shards") or not (job_id is None or (type(job_id) is int and 0 <= job_id < 1 << 31)):
-        raise UsageError('a remote handler is sharded by route="sharding_broadcast", and its job_id is a number')
+        raise UsageError(
+            'a remote handler is sharded by route="sharding_broadcast", and its job_id is a number'
+        )
     fixed = [addresses] if isinstance(addresses, str) else addresses
     remote = _Remote(app, handler, parameter, route, sorted(map(registry.checked_address, fixed)), job_id)
 
@@ -88,7 +90,9 @@ class _Triggering:
         )
         self._round, outcome = repository.db.read(lambda connection: connection.execute(own).one())
         if outcome == Outcome.DONE and not (run.options.reload or run.is_aside):
-            raise AlreadyComplete(f"{run.name} {run.business_date} is done; to run it again, add --reload --reason TEXT")
+            raise AlreadyComplete(
+                f"{run.name} {run.business_date} is done; to run it again, add --reload --reason TEXT"
+            )
         calls.kill_the_unwanted(repository, call.c.job_id == self._job_id)
         for index, total, address in self._to_send():
             self._send(index, total, address)
@@ -115,8 +119,14 @@ class _Triggering:
         def passes(address: str, path: str) -> bool | None:
             return says_yes(repository.settings, address, path, jobId=self._job_id)
 
-        if not (chosen := choose(remote.route, addresses, self._job_id, calls.used_by(repository, self._job_id), passes)):
-            raise NotYet(f"no executor of {remote.app} {'answers' if remote.route == 'failover' else 'is idle'}")
+        if not (
+            chosen := choose(
+                remote.route, addresses, self._job_id, calls.used_by(repository, self._job_id), passes
+            )
+        ):
+            raise NotYet(
+                f"no executor of {remote.app} {'answers' if remote.route == 'failover' else 'is idle'}"
+            )
         return chosen
 
     def _send(self, index: int, total: int, address: str) -> None:
@@ -153,7 +163,11 @@ class _Triggering:
 
     def _parameter(self) -> str:
         run = self._run
-        values = {"date": run.business_date, "planned_at": run.planned_at.astimezone(run.zone), "account": run.account}
+        values = {
+            "date": run.business_date,
+            "planned_at": run.planned_at.astimezone(run.zone),
+            "account": run.account,
+        }
         template = run.parameters.get("parameter", self._remote.parameter)
         return _PLACE.sub(lambda found: format(values[found[1]] or "", found[2] or ""), template)
 

@@ -21,7 +21,11 @@ Route = Literal[
 
 
 def choose(
-    route: Route, addresses: list[str], job_id: int, used: Sequence[str], says_yes: Callable[[str, str], object]
+    route: Route,
+    addresses: list[str],
+    job_id: int,
+    used: Sequence[str],
+    says_yes: Callable[[str, str], object],
 ) -> list[str]:
     """`used` has the addresses of the job's last calls, the latest first. With none, no executor will do."""
     match route:

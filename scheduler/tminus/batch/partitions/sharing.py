@@ -46,7 +46,9 @@ def may_share(step: PartitionedStep, job: JobContext, plan: Sequence[Partition])
     return not job.repository.db.read(lambda connection: connection.scalar(is_tied_down))
 
 
-def share_out(step: PartitionedStep, context: StepContext, brief: Brief, plan: Sequence[Partition]) -> dict[str, Ended]:
+def share_out(
+    step: PartitionedStep, context: StepContext, brief: Brief, plan: Sequence[Partition]
+) -> dict[str, Ended]:
     job = context.job
     assert context.id
     shares = Shares(job.repository, context.id)
@@ -58,20 +60,28 @@ def share_out(step: PartitionedStep, context: StepContext, brief: Brief, plan: S
             if not (row := shares.take()):
                 own_lane.wait(_LOOK_SECONDS)
                 continue
-            shares.end(row, job.repository.token, _text(carry_out(brief, plan[row.ordinal], job.repository, Watcher())))
+            shares.end(
+                row,
+                job.repository.token,
+                _text(carry_out(brief, plan[row.ordinal], job.repository, Watcher())),
+            )
 
     with ThreadPoolExecutor(1, "partition") as thread:
         own = thread.submit(contextvars.copy_context().run, work)
         try:
             _Overseeing(step, context, shares, plan).until_all_end(own)
-            return {plan[at].name: msgspec.json.decode(text, type=Ended) for at, text in shares.endings().items()}
+            return {
+                plan[at].name: msgspec.json.decode(text, type=Ended) for at, text in shares.endings().items()
+            }
         finally:
             own_lane.set()
             record_quietly(shares.forget)
 
 
 class _Overseeing:
-    def __init__(self, step: PartitionedStep, context: StepContext, shares: Shares, plan: Sequence[Partition]) -> None:
+    def __init__(
+        self, step: PartitionedStep, context: StepContext, shares: Shares, plan: Sequence[Partition]
+    ) -> None:
         self._context, self._job, self._shares, self._plan = context, context.job, shares, plan
         self._lanes, self._called_at, self._evicted_at = min(step.grid_size, len(plan)), 0.0, 0.0
 
@@ -89,7 +99,9 @@ class _Overseeing:
                 break
             self._replace_the_lost(under_way)
             if has_waiting and not stop:
-                self._call(self._lanes - 1 - sum(row.holder != self._job.repository.token for row in under_way))
+                self._call(
+                    self._lanes - 1 - sum(row.holder != self._job.repository.token for row in under_way)
+                )
             if wait([own_lane], _LOOK_SECONDS).done:
                 own_lane.result()
         if stop:
@@ -102,7 +114,9 @@ class _Overseeing:
         for row in (row for row in under_way if row.is_orphan):
             log.warning("a partition has lost its worker", partition=self._plan[row.ordinal].name)
             ended = close_lost(self._job, self._plan[row.ordinal], "its worker died or lost its lease")
-            self._shares.end(row, row.holder, _text(ended) if row.losses + 1 >= _MOST_LOSSES else None, losses=1)
+            self._shares.end(
+                row, row.holder, _text(ended) if row.losses + 1 >= _MOST_LOSSES else None, losses=1
+            )
 
     def _call(self, count: int) -> None:
         """Again and again, as a message may be lost or find every worker busy."""
@@ -135,7 +149,9 @@ def lend_a_hand(repository: Repository, step_id: int) -> None:
         while not repository.stop.is_set() and (row := shares.take()):
             ended = carry_out(brief, msgspec.json.decode(row.part, type=Partition), repository, Watcher())
             # If only this worker is going down, another takes the partition up.
-            is_leaving = ended.status == Status.STOPPED and repository.stop.is_set() and not is_recalled.is_set()
+            is_leaving = (
+                ended.status == Status.STOPPED and repository.stop.is_set() and not is_recalled.is_set()
+            )
             if isinstance(ended.as_error(), LeaseLost):
                 return
             shares.end(row, repository.token, None if is_leaving else _text(ended))

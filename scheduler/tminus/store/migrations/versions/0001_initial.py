@@ -219,7 +219,9 @@ def _moving_in() -> None:
     op.create_table(
         "tminus_call",
         *_key(id=BigInteger),
-        *_required(run_id=BigInteger, round=Integer, job_id=Integer, shard_index=Integer, shard_total=Integer),
+        *_required(
+            run_id=BigInteger, round=Integer, job_id=Integer, shard_index=Integer, shard_total=Integer
+        ),
         *_required(address=String(255), sent_ms=BigInteger, next_line=Integer),
         *_optional(code=Integer, message=Text),
         Index("tminus_call_run", "run_id"),
