@@ -1,7 +1,7 @@
 """`tminus serve`: APScheduler keeps the time, the run table is the record, and children do the work."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -22,7 +22,7 @@ from tminus.runners.remote import Remote
 from tminus.runners.watching import Watch
 from tminus.schedule import queue
 from tminus.schedule.dispatch import Dispatcher
-from tminus.schedule.policy import DEFAULT_QUEUE
+from tminus.schedule.policy import DEFAULT_QUEUE, Schedule
 from tminus.schedule.tick import has_work, tick
 from tminus.schedule.timing import Timing
 from tminus.store import retention, runs
@@ -103,10 +103,8 @@ class _Service:
             evict_dead_owners(repository)
             self._evicted_at = time.monotonic()
         self._dispatcher.settings, self._dispatcher.schedules = repository.settings, listing.runnable
-        has_failed, self._passed_at = (
-            not self._passed_at,
-            0.0,
-        )  # it may have claimed runs and not started them
+        has_failed = not self._passed_at  # it may then have claimed runs and not started them
+        self._passed_at = 0.0
         now = datetime.now(UTC)
         if self._died or has_failed or repository.db.read(lambda c: has_work(c, repository.token, now)):
             try:
@@ -117,7 +115,7 @@ class _Service:
                 return
             self._died.clear()
             if self._remote and claimed:
-                self._sending.modify(next_run_time=now)
+                self._clock.modify_job("send", next_run_time=now)
             for row in () if self._remote else claimed:
                 self._children.start(repository.settings, listing, row, self._dispatcher.is_rush)
         self._passed_at = self._healthy_at = time.monotonic()
@@ -138,15 +136,10 @@ class _Service:
         for seconds, chore in (
             (1, lambda: overseer.look(self._watch.listing.runnable)),
             (1, lambda: alerts.deliver(repository)),
-            (1, lambda: repository.settings.xxl_job.access_token and kill_the_unwanted(repository)),
+            (1, self._pass_kills_on),
             (1.5, self._follow_the_plugins),
             (repository.settings.alerts.heartbeat_seconds, self._beat),
-            (
-                repository.settings.recheck_seconds,
-                lambda: look_at_sources(
-                    repository.settings, repository.stop, self._remote and [DEFAULT_QUEUE]
-                ),
-            ),
+            (repository.settings.recheck_seconds, self._look_at_sources),
             (3600, self._watch.look_at_calendars),
             (6 * 3600, lambda: retention.purge(repository, datetime.now(UTC))),
         ):
@@ -155,13 +148,24 @@ class _Service:
             )
         if remote := self._remote:
             exchange.start(repository, lambda: self._watch.listing)
-            send, watch = (
-                (lambda: remote.send(self._watch.listing.runnable)),
-                (lambda: remote.watch(self._watch.listing.runnable)),
-            )
-            self._sending = self._clock.add_job(_guarded, "interval", [send], seconds=1, max_instances=2)
-            self._clock.add_job(_guarded, "interval", [watch], seconds=2)
+            for name, seconds, work in (("send", 1, remote.send), ("watch", 2, remote.watch)):
+                self._clock.add_job(
+                    self._with_schedules, "interval", [work], id=name, seconds=seconds, max_instances=2
+                )
         self._clock.start()
+
+    def _with_schedules(self, work: Callable[[Mapping[str, Schedule]], None]) -> None:
+        _guarded(lambda: work(self._watch.listing.runnable))
+
+    def _pass_kills_on(self) -> None:
+        if self._repository.settings.xxl_job.access_token:
+            kill_the_unwanted(self._repository)
+
+    def _look_at_sources(self) -> None:
+        """A named queue's workers look at those of its handlers."""
+        look_at_sources(
+            self._repository.settings, self._repository.stop, [DEFAULT_QUEUE] if self._remote else None
+        )
 
     def _follow_the_plugins(self) -> None:
         if self._watch.look():

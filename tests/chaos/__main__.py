@@ -94,7 +94,7 @@ def run_cases(arguments):
 
 
 def run_spread(arguments):
-    """Each fault in turn, with and without partitions, on each broker and database server. Returns the failures."""
+    """Each fault in turn, with and without partitions, on each broker. Returns the failures."""
     failures, kinds = 0, [name for name in arguments.on if name in SERVERS]
     with ExitStack() as stack:
         nursery, started = stack.enter_context(Nursery()), cache(lambda kind: stack.enter_context(kind()))

@@ -1,4 +1,4 @@
-"""Faults of workers and brokers. The table has no key, so only the checkpoints keep a row from being doubled."""
+"""Faults of workers and brokers. The table has no key, so only checkpoints prevent a doubled row."""
 
 import signal
 import tempfile

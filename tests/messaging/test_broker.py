@@ -89,8 +89,8 @@ def test_a_queue_is_read_once_over_crashes(office, broker, name):
                 os._exit(9)
         plain = Table("pay", MetaData(), *(Column(column.name, column.type) for column in table.columns))
         reader = QueueReader("{name}", id_field="id", idle_seconds=0.3)
-        step = ChunkStep("load", reader=reader, writer=TableWriter(plain), chunk_size=2, listeners=[after_chunk])
-        pay = Job("pay", step)
+        step = ChunkStep("load", reader=reader, writer=TableWriter(plain), chunk_size=2)
+        pay = Job("pay", step, listeners=[after_chunk])
     """)
     texts = [f'{{"id": "{number}", "amount": {number}.10, "memo": null}}' for number in (1, 2, 3, 3, 4)]
     for text in (*texts, '{"id": "4", "amount": 5, "memo": null}', '{"amount": 1}', "{"):

@@ -1,4 +1,4 @@
-"""A real executor, on pyxxl. It is only ever run as a process: arguments are the admin's URL, the token and a port."""
+"""A real executor, on pyxxl, only ever run as a process. It takes the admin's URL, the token and a port."""
 
 import asyncio
 import os

@@ -9,6 +9,8 @@ import kombu
 
 from tests.support.server import HOST, Server, find_program, free_port
 
+_ERLANG = "-noinput -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+
 
 class _Broker(Server):
     def connect(self):
@@ -94,7 +96,7 @@ class RabbitMQ(_Broker):
             "NODE_PORT": self.port,
             "DIST_PORT": self._node_port,
             "ALLOW_INPUT": 1,  # the script then becomes the server, which gets our signals
-            "SERVER_ADDITIONAL_ERL_ARGS": "-noinput -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "SERVER_ADDITIONAL_ERL_ARGS": _ERLANG,
         }
         named = [f"RABBITMQ_{name}={value}" for name, value in settings.items()]
         return ["env", f"HOME={self.folder}", f"ERL_EPMD_PORT={self._epmd_port}", *named, self._program]

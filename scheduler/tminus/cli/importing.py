@@ -32,10 +32,8 @@ def xxl_job(
         say(f"{job.id} {job.title} ({'on' if job.was_on else 'stopped'}): {where}")
         for each in job.left_out:
             say(f"    NOT CARRIED OVER: {each}")
-    say(
-        f"{sum(bool(job.name) for job in jobs)} of {len(jobs)} jobs have a handler. Each begins paused: stop its job"
-    )
-    say("in XXL-Job, point its executors at tminus, and then: tminus resume NAME")
+    say(f"{sum(bool(job.name) for job in jobs)} of {len(jobs)} jobs have a handler. Each begins paused.")
+    say("Stop a job in XXL-Job, point its executors at tminus, and then: tminus resume NAME")
 
 
 @app.command()

@@ -85,7 +85,7 @@ class DayFiles:
         if not entry or (copy := self._download(Listed(file, entry))).sha256 != file.sha256:
             raise TminusError(
                 f"{file.name} has changed or gone at {self._source.address} since this run fetched it, so "
-                "another worker cannot load it; run the date again, or give its handler a queue with one worker"
+                "another worker cannot load it; run the date again, or give its handler a queue of its own"
             )
         return copy
 

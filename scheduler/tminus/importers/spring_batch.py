@@ -1,4 +1,4 @@
-"""Copies Spring Batch's history: each execution once, into the instance that tminus would use for its date."""
+"""Copies Spring Batch's history: each execution once, into the instance that its date has here."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -79,7 +79,7 @@ class _Mapper:
     def place(self, old: OldExecution) -> tuple[str, BoundParameters]:
         """Its job's name here, and the parameters that identify its instance."""
         wishes = self.wishes
-        check_name("job", name := wishes.jobs.get(old.instance["job_name"], old.instance["job_name"]))
+        check_name("job", name := str(wishes.jobs.get(old.instance["job_name"], old.instance["job_name"])))
         if not (day := business_date(old.values.get(wishes.date_parameter), wishes.zone)):
             return name, BoundParameters(name, [_UNDATED], {_UNDATED.name: old.instance["job_instance_id"]})
         job = self._plugins.jobs.get(name)
@@ -135,7 +135,8 @@ class _Mapper:
                 if lost
             ),
             *[
-                f"{len(mixed):,} dates count as complete, as one of their instances is, though another is not: {', '.join(mixed[:_MOST_NAMED])}"
+                f"{len(mixed):,} dates count as complete, as one of their instances is, "
+                f"though another is not: {', '.join(mixed[:_MOST_NAMED])}"
             ]
             * bool(mixed),
         ]

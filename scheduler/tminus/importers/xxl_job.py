@@ -184,15 +184,9 @@ def _link_children(jobs: dict[int, Imported], rows: list[Json]) -> None:
             return
         for parent in () if str(job.id) in in_circles else found:
             link(parent)
-        timing = Timing(**{name: found[0].options.get(name) for name in (*_TIMING, "zone")})
-        if (
-            not (job.name and found[0].name)
-            or len(found) > 1
-            or job.id in own
-            or str(job.id) in in_circles
-            or timing.is_by_time
-            or timing.is_manual
-        ):
+        timing = Timing(found[0].options.get("cron"), zone=found[0].options.get("zone"))
+        is_plain = job.name and len(found) == 1 and job.id not in own and str(job.id) not in in_circles
+        if not is_plain or timing.is_by_time or timing.is_manual:
             listed = ", ".join(str(each.id) for each in found)
             job.left_out.append(
                 f"it also ran after each success of job {listed}; that carries over only for a child with no "

@@ -77,7 +77,7 @@ def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
     except (msgspec.DecodeError, UnicodeError, UsageError, Refused) as error:
         reason = safe(describe(error) if isinstance(error, UsageError | Refused) else str(error))
     if reply_to:
-        refusal = {"status": "MALFORMED", "message": reason, "runs": []}
+        refusal: dict[str, object] = {"status": "MALFORMED", "message": reason, "runs": []}
         reply = messages.row(reply_to, refusal, correlation_id=correlation, is_reply=True, awaits=numbers)
         desk.repository.db.write(lambda connection: messages.add(connection, [reply]))
     return reason

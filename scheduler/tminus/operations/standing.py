@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from itertools import batched
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
@@ -51,8 +52,9 @@ def standings(
     latest_first = duty.c.slot.concat("").desc()  # the bare column would draw SQLite to the wrong index
     query = select(duty).where(which, _IS_NOTABLE).order_by(latest_first, duty.c.member)
     notable = connection.execute(query.limit(_MOST_UNDONE)).all()
-    theirs = run.c.name.in_({each.name for each in notable}) & run.c.slot.in_({each.slot for each in notable})
-    owed, tried = _by_name(notable), _by_name(runs.find(connection, theirs) if notable else [])
+    slots = batched({(each.name, each.slot) for each in notable}, 200, strict=False)
+    theirs = (or_(*((run.c.name == name) & (run.c.slot == slot) for name, slot in some)) for some in slots)
+    owed, tried = _by_name(notable), _by_name([row for each in theirs for row in runs.find(connection, each)])
     found = {}
     for name, schedule in schedules.items():
         row = known.get(name)

@@ -81,9 +81,9 @@ def send(settings: Settings, task: str, queue: str, *numbers: int) -> None:
 
 
 def own_unacknowledged(queue: str) -> dict[str, Any]:
-    """Options for Redis, where a reader that dies leaves its messages aside: apart from others', and due at once."""
+    """Options for Redis, where a reader that dies leaves its messages aside: apart from other queues'."""
     names = ("unacked_key", "unacked_index_key", "unacked_mutex_key")
-    return {name: f"{queue}.{name}" for name in names} | {"unacked_mutex_expire": 1}
+    return {name: f"{queue}.{name}" for name in names}
 
 
 def take_back_unacknowledged(connection: Any) -> None:

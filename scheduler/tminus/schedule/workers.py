@@ -10,6 +10,8 @@ from tminus.schedule.policy import Schedule
 from tminus.store.lease import SERVICE, WORKER
 from tminus.store.tables import owner
 
+_NO_WORKER = "a queue has no worker"
+
 
 def listed(connection: Connection) -> list[Json]:
     rows = connection.execute(
@@ -35,7 +37,7 @@ def troubles(workers: list[Json], schedules: Mapping[str, Schedule]) -> dict[str
     """For each cause, a title."""
     served = {queue for worker in workers for queue in worker["queues"]}
     return {
-        f"the queue {queue!r} has no worker; start one with: tminus worker --queue {queue}": "a queue has no worker"
+        f"the queue {queue!r} has no worker; start one with: tminus worker --queue {queue}": _NO_WORKER
         for queue in sorted({schedule.queue for schedule in schedules.values()} - served)
     } | {
         f"the worker {worker['pid']} on {worker['host']} has other plugins, or another tminus, than the "

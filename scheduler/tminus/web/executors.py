@@ -1,4 +1,4 @@
-"""What XXL-Job's executors call: registry and callback. As its admin does, it answers 200 with a code inside."""
+"""What XXL-Job's executors call. As its admin does, it answers 200 with a code inside."""
 
 import secrets
 from functools import partial

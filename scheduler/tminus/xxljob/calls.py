@@ -1,4 +1,4 @@
-"""The record of each call. Its first result stands, so a callback that comes twice or late changes nothing."""
+"""The record of each call. Its first result stands, so a second or a late callback changes nothing."""
 
 import time
 from functools import partial
@@ -56,7 +56,7 @@ def end(connection: Connection, number: int, code: int, message: str) -> None:
 
 
 def kill_the_unwanted(repository: Repository, *conditions: ColumnElement[bool]) -> None:
-    """Those whose run was stopped, killed or timed out. A kill goes by job, so it must not meet a later call."""
+    """Those whose run has ended. A kill goes by job, so it must not meet a later call."""
 
     def kill(row: Any, connection: Connection) -> None:
         if connection.execute(select(call).filter_by(id=row.id, code=None).with_for_update()).first():

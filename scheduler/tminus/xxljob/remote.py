@@ -142,7 +142,7 @@ class _Triggering:
                 jobId=self._job_id,
                 executorHandler=self._remote.handler,
                 executorParams=parameter,
-                executorBlockStrategy="SERIAL_EXECUTION",  # the service applies the handler's own, and its timeout
+                executorBlockStrategy="SERIAL_EXECUTION",  # the service blocks and times out
                 executorTimeout=0,
                 logId=row.id,
                 logDateTime=row.sent_ms,
