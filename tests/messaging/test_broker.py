@@ -95,7 +95,7 @@ def test_a_queue_is_read_once_over_crashes(office, broker, name):
     texts = [f'{{"id": "{number}", "amount": {number}.10, "memo": null}}' for number in (1, 2, 3, 3, 4)]
     for text in (*texts, '{"id": "4", "amount": 5, "memo": null}', '{"amount": 1}', "{"):
         broker.send(name, text)
-    assert office.run("--dry-run", "-p", "skip_limit=3")["read"] == 8
+    assert office.run("--dry-run")["read"] == 0
     office.write("crash", "")  # between the commit and the acknowledgement
     office.tminus("run", "pay", "--date", DAY, expect=9)
     assert counts(office.run("-p", "skip_limit=3")) == (10, 4, 3, 3)

@@ -5,7 +5,7 @@ import secrets
 import socket
 import subprocess
 
-import kombu
+import kombu.exceptions
 
 from tests.support.server import HOST, Server, find_program, free_port
 

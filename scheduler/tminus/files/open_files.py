@@ -61,7 +61,7 @@ class OpenFiles(OpenReader):
         listing, shape, mine = self._day.listing, self._shape, self._mine
         layout, remembered = self._begin(position)
         first = [file.name for file in listing].index(position["file"]) if position else min(mine, default=0)
-        seen = {self._day.whole(index).sha256 for index in range(first)}
+        seen = {listing[index].sha256 or self._day.whole(index).sha256 for index in range(first)}
         total, passed = (sum(listing[at].size for at in mine if at < end) for end in (len(listing), first))
         columns = position["columns"] if position else None
         basket, resume = Basket(size, layout, shape), position

@@ -59,15 +59,13 @@ class _OpenQueue(OpenReader):
 
     def chunks(self, size: int, position: Json | None) -> Generator[Chunk]:
         name, size, held = self._reader.queue, min(size, _MOST_HELD), list[Any]()
-        count, is_dry = (position or {}).get("items", 0), self._job.options.dry_run
+        count = (position or {}).get("items", 0)
         with broker.connected(self._job.repository.settings, **broker.own_unacknowledged(name)) as connection:
             broker.take_back_unacknowledged(connection)
-            with connection.Consumer(
-                [kombu.Queue(name)], on_message=held.append, prefetch_count=0 if is_dry else size
-            ):
+            with connection.Consumer([kombu.Queue(name)], on_message=held.append, prefetch_count=size):
                 while self._gather(connection, held, size):
                     yield self._chunk(held, count)
-                    for delivered in () if is_dry else held:
+                    for delivered in held:
                         delivered.ack()
                     count += len(held)
                     held.clear()

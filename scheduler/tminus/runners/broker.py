@@ -8,6 +8,7 @@ from typing import Any
 
 lazy import kombu
 lazy from celery import Celery
+lazy from kombu.exceptions import KombuError
 
 from tminus.core.errors import Outage, TminusError, UsageError
 from tminus.core.secrets import mask
@@ -62,7 +63,7 @@ def connected(settings: Settings, **options: Any) -> Iterator[Any]:
         known = (
             *connection.connection_errors,
             *connection.channel_errors,
-            kombu.exceptions.KombuError,
+            KombuError,
             OSError,
         )
         try:

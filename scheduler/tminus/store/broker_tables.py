@@ -22,8 +22,8 @@ share = Table(
     Column("step_execution_id", BigInteger, primary_key=True, autoincrement=False),
     Column("ordinal", Integer, primary_key=True, autoincrement=False),
     Column("part", LONG_TEXT, nullable=False),
-    Column("holder", String(32)),
     Column("losses", Integer, nullable=False),  # of its holders
+    Column("holder", String(32)),
     Column("ended", LONG_TEXT),
     Index("tminus_share_holder", "step_execution_id", "holder", "ordinal"),
     **OPTIONS,
@@ -36,9 +36,9 @@ message = Table(
     Column("message_id", String(32), nullable=False),
     Column("exchange", String(100), nullable=False),  # without one, the routing key is a queue
     Column("routing_key", String(255), nullable=False),
-    Column("correlation_id", String(255)),
     Column("body", LONG_TEXT, nullable=False),
     Column("is_reply", Boolean, nullable=False),
+    Column("correlation_id", String(255)),
     Column("awaits", JSON),  # the runs that must end before a reply has its body
     Index("tminus_message_reply", "is_reply", "id"),
     **OPTIONS,

@@ -14,10 +14,11 @@ from tminus.store.tables import counts_of, execution, instance
 def announce(connection: Connection, settings: Settings, execution_id: int, event: str, more: Json) -> None:
     if not (exchange := settings.messaging.events_exchange):
         return
-    query = select(execution, instance.c.job_name, instance.c.parameters).filter_by(
-        job_execution_id=execution_id
+    query = select(execution, instance.c.job_name, instance.c.parameters).where(
+        execution.c.job_execution_id == execution_id,
+        execution.c.job_instance_id == instance.c.job_instance_id,
     )
-    found = connection.execute(query.where(execution.c.job_instance_id == instance.c.job_instance_id)).one()
+    found = connection.execute(query).one()
     body = {
         "id": (number := messages.new_id()),
         "event": event,
