@@ -1,7 +1,9 @@
 """Fixtures for all tests. With NO_SKIPS=1, a skipped test is a failed one."""
 
 import os
+import re
 import zlib
+from collections import defaultdict
 from contextlib import closing
 
 import pytest
@@ -147,31 +149,28 @@ def _forget_settings():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-database", action="store_true", help="run each test on all its databases")
+    parser.addoption(
+        "--every-server", action="store_true", help="run each test on all its databases and brokers"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
-    """To save time, a test above the database layers takes one of each pair, as its name decides."""
-    if config.getoption("--every-database"):
+    """To save time, a test takes one of its databases and brokers, as its name decides.
+
+    Those of the database layers leave out only one of MariaDB and MySQL.
+    """
+    if config.getoption("--every-server"):
         return
-
-    def kind_of(item):
-        return getattr(item, "callspec", None) and item.callspec.params.get("database_kind")
-
-    present = {(item.path, item.originalname, kind_of(item)) for item in items}
-
-    def is_spared(item):
-        choice = zlib.crc32(item.originalname.encode())
-        for shift, pair in enumerate((("sqlite", "postgresql"), ("mariadb", "mysql"))):
-            if (
-                kind_of(item) in pair
-                and (item.path, item.originalname, chosen := pair[choice >> shift & 1]) in present
-            ):
-                return kind_of(item) != chosen and item.path.parent.name not in ("sql", "store")
-        return False
-
-    config.hook.pytest_deselected(items=list(filter(is_spared, items)))
-    items[:] = [item for item in items if not is_spared(item)]
+    groups, spared = defaultdict(list), set()
+    for item in items:
+        values = item.callspec.params if hasattr(item, "callspec") else {}
+        servers = {values.get(name) for name in ("database_kind", "broker")} - {None}
+        if servers and (item.path.parent.name not in ("sql", "store") or servers & {"mariadb", "mysql"}):
+            groups[item.path.name, re.sub("|".join(servers), "", item.name)].append(item)
+    for key, group in groups.items():
+        spared |= set(group) - {group[zlib.crc32(repr(key).encode()) % len(group)]}
+    config.hook.pytest_deselected(items=list(spared))
+    items[:] = [item for item in items if item not in spared]
 
 
 def _forbid_skip(report):

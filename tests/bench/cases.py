@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.bench import features, native, presets, reconciling
+from tests.bench import features, native, presets, reconciling, workers
 from tests.bench.data import make_day
 from tests.bench.site import new_site
 from tests.bench.stopwatch import BenchError
@@ -124,6 +124,8 @@ CASES = {
     **_features(features.update, {"upsert": None}, rows=200_000),
     **_features(features.call, {"function": None}),
     **_features(presets.load, dict.fromkeys(PRESETS, 2.0)),
+    "celery": Case(workers.against_local, "local load", 1.25, "postgresql"),
+    "two-workers": Case(workers.two_against_one, "one worker", 1 / 1.7, "postgresql", 80_000),
     "reconcile": Case(partial(reconciling.reconcile, False), "full join", 2.0, "postgresql"),
     "reconcile-apart": Case(partial(reconciling.reconcile, True), "full join", None, "postgresql", rounds=1),
 }
