@@ -10,7 +10,6 @@ RUN python -m venv /opt/tminus \
 
 FROM python:3.15-slim
 # GnuPG is for files that come encrypted or signed.
-# hadolint ignore=DL3008
 RUN apt-get update && apt-get install --yes --no-install-recommends gnupg && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home tminus \
     && install --directory --owner tminus --mode 700 /var/lib/tminus

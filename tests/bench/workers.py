@@ -38,7 +38,7 @@ def _running(site, settings, name, words, ready):
 
 
 def _through_workers(bench, job, count):
-    """From the start of `tminus trigger` to the run's end. Each worker has one slot, and its own kept files."""
+    """From the start of `tminus trigger` to the run's end. A worker has one slot and its own files."""
     day = bench.day()
     with bench.site() as site, Redis() as broker, ExitStack() as stack:
         (site.folder / "jobs/heavy.py").write_text(_HEAVY_JOB)
@@ -52,7 +52,7 @@ def _through_workers(bench, job, count):
         began = datetime.now(UTC).replace(tzinfo=None)
         command = [TMINUS, "trigger", job, "--date", str(day.date)]
         subprocess.run(command, cwd=site.folder, env=environment(**settings), check=True, capture_output=True)
-        ended = f"SELECT state, ended_at FROM tminus_run WHERE business_date = '{day.date}' AND ended_at IS NOT NULL"
+        ended = "SELECT state, ended_at FROM tminus_run WHERE is_served AND ended_at IS NOT NULL"
         [(state, end)] = wait_until(lambda: time.sleep(0.5) or query(site.url, ended), 3600)
         if state != "COMPLETED":
             raise BenchError(f"the run ended as {state}")
