@@ -2,11 +2,12 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from tminus.core.errors import Stopped, TminusError, UsageError, describe
+from tminus.core.errors import Outage, Stopped, TminusError, UsageError, describe
 from tminus.core.logs import log
 from tminus.runners import broker
 from tminus.runners.children import Children, look_at_sources, preload
@@ -21,7 +22,7 @@ from tminus.store.shares import Shares
 
 _HOLD_SECONDS = 0.2  # a busy worker holds a message this long, and then passes it on
 _MOST_PASSES = 25  # by then its sender has sent it again
-_LOOK_SECONDS = 1
+_LOOK_SECONDS, _TRY_SECONDS = 1, 5
 
 
 def work(repository: Repository, queues: Sequence[str], slots: int) -> None:
@@ -38,10 +39,13 @@ class _Worker:
         self._repository, self._queues, self._slots = repository, queues, slots
         preload(type(repository.db.backend).__module__, f"sqlalchemy.dialects.{repository.db.backend.kind}")
         self._watch, self._children = Watch(repository, publishes=False), Children()
+        self._outage: str | None = None
+        self._tried_at = 0.0
         self._overseer, self._room = Overseer(repository, self._children), threading.Condition()
 
     def work(self, app: Any) -> None:
         repository = self._repository
+        self._has_news_of_the_broker()
         self._announce()
         threads = [
             threading.Thread(target=target, daemon=True)
@@ -57,7 +61,7 @@ class _Worker:
                     self._children.reap()
                     self._room.notify()
             if not repository.stop.is_set():
-                raise TminusError("the connection to the broker has failed for good")
+                raise TminusError(self._outage or "the connection to the broker has failed for good")
         finally:
             repository.stop.set()
             with self._room:
@@ -65,8 +69,22 @@ class _Worker:
                 self._children.stop(repository.settings.stop_seconds)
 
     def _announce(self) -> None:
-        details = {"queues": self._queues, "slots": self._slots, "code": self._watch.listing.code}
-        self._repository.lease.renew(WORKER, **details)
+        """It serves no queue while it cannot reach the broker."""
+        queues = [] if self._outage else self._queues
+        self._repository.lease.renew(WORKER, queues=queues, slots=self._slots, code=self._watch.listing.code)
+
+    def _has_news_of_the_broker(self) -> bool:
+        if time.monotonic() - self._tried_at < _TRY_SECONDS:
+            return False
+        before, self._outage, self._tried_at = self._outage, None, time.monotonic()
+        try:
+            with broker.connected(self._settings):
+                pass
+        except Outage as outage:
+            self._outage = str(outage)
+            if not before:
+                log.error("this worker gets no work for now", reason=outage)
+        return bool(before) != bool(self._outage)
 
     def _consume(self, app: Any) -> None:
         """A task only starts a child, so that no broker's time limit for an acknowledgement is reached."""
@@ -84,7 +102,9 @@ class _Worker:
             )
 
         @app.task(name=broker.HELP, bind=True, max_retries=None)  # type: ignore[untyped-decorator]
-        def lend_a_hand(task: Any, step_id: int) -> None:
+        def lend_a_hand(task: Any, code: str, step_id: int) -> None:
+            if code != self._watch.listing.code:  # one date must not be loaded by two versions
+                return
             has_room = Shares(self._repository, step_id).has_room
             self._start(
                 task,
@@ -117,7 +137,9 @@ class _Worker:
         repository = self._repository
         while not repository.stop.wait(_LOOK_SECONDS):
             try:
-                if self._watch.look() or not owner_of(repository, repository.token):
+                if self._watch.look() | self._has_news_of_the_broker() or not owner_of(
+                    repository, repository.token
+                ):
                     self._announce()
                 evict_dead_owners(repository)  # only on this machine is a child's death seen at once
                 self._overseer.look(self._watch.listing.runnable)

@@ -48,13 +48,16 @@ def test_a_message_launches_once_and_gets_its_reply(office, broker, name):
         '{"name": "pay", "date": "T-1"}': 'needs an "id"',
         '{"name": "pay", "date": "2026-01-02", "files": "/"}': "unknown field",
         '{"name": "pay", "date": "2026-01-02", "parameters": {"x": 0.1}}': "got `float`",
+        '{"name": "pay", "date": "2026-01-02", "id": 7}': None,
+        '{"name": "pay", "date": "2026-01-03", "id": 7}': "with other content",
         " " * 70_000: "may have",
     }
     for body in wrong:
         broker.send(name, body)
-    for letter, words in zip(bodies(gather(broker, f"{name}.dead", len(wrong))), wrong.values(), strict=True):
+    reasons = list(filter(None, wrong.values()))
+    for letter, words in zip(bodies(gather(broker, f"{name}.dead", len(reasons))), reasons, strict=True):
         assert words in letter["reason"]
-    assert office.run_states() == ["COMPLETED"]
+    wait_until(lambda: office.run_states() == ["COMPLETED", "REFUSED"])
 
 
 def test_events_outlast_a_broker_that_is_down(office, broker, name):
@@ -93,12 +96,13 @@ def test_a_queue_is_read_once_over_crashes(office, broker, name):
         pay = Job("pay", step, listeners=[after_chunk])
     """)
     texts = [f'{{"id": "{number}", "amount": {number}.10, "memo": null}}' for number in (1, 2, 3, 3, 4)]
-    for text in (*texts, '{"id": "4", "amount": 5, "memo": null}', '{"amount": 1}', "{"):
+    odd = '{"id": "5", "amont": 1}', '{"id": "6", "amount": 1e9999999999999999999999}', '{"id": 7, "id": 8}'
+    for text in (*texts, '{"id": "4", "amount": 5, "memo": null}', '{"amount": 1}', "{", *odd):
         broker.send(name, text)
     assert office.run("--dry-run")["read"] == 0
     office.write("crash", "")  # between the commit and the acknowledgement
     office.tminus("run", "pay", "--date", DAY, expect=9)
-    assert counts(office.run("-p", "skip_limit=3")) == (10, 4, 3, 3)
+    assert counts(office.run("-p", "skip_limit=6")) == (13, 4, 3, 6)
     assert office.amounts() == {number: Decimal(f"{number}.10") for number in (1, 2, 3, 4)}
     assert broker.take_all(name) == []
 
@@ -115,6 +119,25 @@ def test_written_items_go_out_with_their_chunk(office, broker, name):
         ("2", "2.00"),
     ]
     assert office.query("SELECT * FROM tminus_message") == []
+
+
+def test_plain_json_on_redis_and_a_quorum_queue_are_read_and_their_rows_stay(office, redis, rabbitmq):
+    office.define("""
+        pay = Job("pay", ChunkStep("load", reader=QueueReader("own", id_field="id", idle_seconds=0.2),
+                                   writer=TableWriter(table), chunk_size=1))
+    """)
+    texts = '{"id": "1", "amount": 1, "memo": ""}', '{"id": "2", "amount": 2, "memo": ""}', "{"
+    with redis.connect() as connection:
+        connection.default_channel.client.lpush("own", texts[0])
+    with rabbitmq.connect() as connection:
+        queue = kombu.Queue("own", queue_arguments={"x-queue-type": "quorum"})
+        for text in texts[1:]:
+            connection.Producer().publish(text, routing_key="own", declare=[queue])
+    for broker, day, status in ((redis, DAY, 0), (rabbitmq, NEXT_DAY, 1)):
+        office.settings["TMINUS_BROKER_URL"] = broker.url
+        office.run(day=day, expect=status)
+    office.tminus("abandon", "pay", "--date", NEXT_DAY, "--remove-rows", expect=2)
+    assert (office.ids(), office.ids(NEXT_DAY)) == ([1], [2])
 
 
 def test_secrets_come_from_files(office, redis):

@@ -123,7 +123,7 @@ class _Silent(BaseHTTPRequestHandler):
 
 
 @pytest.mark.parametrize("key", ["content", "data"], ids=["2.3", "3.3"])
-def test_an_executor_that_never_calls_back_fails_its_run_for_good(office, key):
+def test_an_executor_that_never_calls_back_fails_its_run_and_a_late_success_counts(office, key):
     office.settings["TMINUS_XXL_JOB__DEAD_SECONDS"] = "1.5"
     with ThreadingHTTPServer(("127.0.0.1", 0), _Silent) as server:
         server.key, server.asked = key, {}
@@ -153,7 +153,11 @@ def test_an_executor_that_never_calls_back_fails_its_run_for_good(office, key):
         500,
         500,
     ]
-    assert (office.query("SELECT code FROM tminus_call"), office.run_states()) == ([(500,)], ["FAILED"])
+    assert office.run_states() == ["FAILED"]
+    assert office.run(name="settle")["status"] == "COMPLETED"
+    assert office.query("SELECT code FROM tminus_call") == [(200,)]
+    office.define("@handler('settle')\ndef rewritten(run):\n    note('again')", "handlers/remote.py")
+    assert (office.run(name="settle", expect=3)["status"], office.notes()) == ("REFUSED", [])
     named = {"registryGroup": "EXECUTOR", "registryKey": "bank", "registryValue": "http://127.0.0.1:1/"}
     assert [post("registry", named), post("registry", named | {"registryValue": "file:///"})] == [200, 500]
     assert post("registryRemove", named) == 200

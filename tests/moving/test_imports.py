@@ -74,6 +74,9 @@ def test_xxl_jobs_become_paused_handlers_and_the_rest_is_listed(office, database
     }
     assert [(job["name"], job["is_new"]) for job in take()] == [(job["name"], False) for job in jobs]
 
+    (office.folder / jobs[5]["file"]).unlink()
+    assert "imported before" in take()[5]["left_out"][0]
+
     office.serve()
     office.tminus("resume", "settle_job")
     status = office.ask("status", name="--limit=1", day=None)
@@ -139,6 +142,7 @@ def test_accounts_stay_apart_and_a_table_without_a_key_is_not_doubled(office, da
     assert "1 of 2 accounts done" in office.tminus("status")
     office.deliver(lines(1))
     assert "add --reload" in office.run("-p", "account=b", expect=2)["message"]
+    assert office.ask("abandon", "-p", "account=b")["rows_removed"] == 0
     assert office.reload("-p", "account=b")["written"] == 1
 
 

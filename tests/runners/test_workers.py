@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.office import DAY, lines
+from tests.support.office import DAY, NEXT_DAY, lines
 from tests.support.workspace import wait_until
 
 HANDLER = """
@@ -51,6 +51,14 @@ def test_two_workers_share_the_partitions_and_each_fetches_what_it_needs(cluster
     assert (kept[0], sorted(kept[1:])) == (0, [1, 2])
     assert office.tminus("logs", "pay", "--date", DAY).count("fetched") == 3
     assert office.query("SELECT * FROM tminus_share") == []
+
+    for number, worker in enumerate(workers):
+        office.deliver(lines(number + 2), f"{number}.csv", day=NEXT_DAY)
+        worker.write("gate", "")
+    office.ask("trigger", day=NEXT_DAY)
+    wait_until(lambda: all(len(worker.notes()) == 2 for worker in workers))
+    office.ask("kill", day=NEXT_DAY)
+    wait_until(lambda: all(len(cluster.pids_of(worker)) == 1 for worker in workers))
 
 
 @pytest.mark.parametrize("broker", ["redis"], indirect=True)

@@ -23,6 +23,8 @@ def status(report: Json) -> None:
         say(f"the service runs on {', '.join(report['services'])}")
     elif any(found["cron"] or found["every"] for found in report["handlers"]):
         say("no service is running, so nothing fires; start it with: tminus serve")
+    if report["unsent_messages"]:
+        say(f"{report['unsent_messages']:,} messages wait for the broker")
     for app, addresses in report["executors"].items():
         say(f"executors of {app}: {', '.join(addresses)}")
     for worker in report["workers"]:
@@ -75,7 +77,7 @@ def _handler(found: Json, most: int | None) -> None:
 def _note(day: Json) -> str:
     if day["purpose"] == "reload" and day["status"] != "COMPLETED":
         return f"reload {day['status']}: {day['message']}".removesuffix(": ")
-    return str(day["message"])
+    return str(day["message"]).partition("\n")[0]
 
 
 def execution(report: Json) -> None:

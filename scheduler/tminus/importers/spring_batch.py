@@ -57,12 +57,13 @@ def _copy(desk: Desk, mapper: _Mapper, some: list[OldExecution], connection: Con
             old.row["job_execution_id"],
             old.row["create_time"],
         )
-        key = digest(*map(str, marks), str(status_of(old.row) == Status.COMPLETED))
+        name, parameters = mapper.place(old)  # and its place, so that a corrected option takes effect
+        key = digest(*map(str, marks), name, parameters.key, str(status_of(old.row) == Status.COMPLETED))
         if connection.scalar(select(imported.c.id).filter_by(id=key)):
             counts["known"] += 1
             continue
         connection.execute(insert(imported), {"id": key})
-        Copy(desk, connection, old, *mapper.place(old), mapper.wishes.zone).write()
+        Copy(desk, connection, old, name, parameters, mapper.wishes.zone).write()
         counts.update(imported=1, left_running=old.row["status"] != status_of(old.row))
     return counts
 

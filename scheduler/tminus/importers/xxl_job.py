@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
 
+from sqlalchemy import insert, select
+
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.logs import printable
@@ -18,6 +20,8 @@ from tminus.schedule.cron import parse_zone
 from tminus.schedule.handlers import ADDRESS
 from tminus.schedule.holds import impossible
 from tminus.schedule.timing import Timing
+from tminus.store.checkpoints import digest
+from tminus.store.moving_tables import imported
 from tminus.xxljob.registry import checked_address
 from tminus.xxljob.remote import remote_handler
 from tminus.xxljob.routing import Route
@@ -59,14 +63,24 @@ def import_jobs(desk: Desk, url: str, zone: str) -> list[Imported]:
         raise UsageError("these tables are of an XXL-Job before 2.3; upgrade it first")
     folder, taken = desk.repository.settings.path("handlers"), {*desk.plugins.handlers, *desk.plugins.jobs}
     jobs = {row["id"]: _read(row, groups.get(row["job_group"]), zone) for row in rows}
-    _name(jobs, folder / "xxl_job", taken)
+    keys = {_key(job) for job in jobs.values() if job.options}
+    known = desk.repository.db.read(
+        lambda c: set(c.scalars(select(imported.c.id).where(imported.c.id.in_(keys))))
+    )
+    _name(jobs, folder / "xxl_job", taken, known)
     _link_children(jobs, rows)
     for row in rows:
         _write(jobs[row["id"]], row, folder / "xxl_job")
+    if news := [{"id": key} for key in keys - known]:
+        desk.repository.db.write(lambda connection: connection.execute(insert(imported), news))
     desk.record(
         "import", None, None, f"{sum(job.is_new for job in jobs.values())} jobs from {source.address}"
     )
     return list(jobs.values())
+
+
+def _key(job: Imported) -> str:
+    return digest(str(job.id), job.options["app"], job.options["handler"])
 
 
 def _read(row: Json, group: Json | None, zone: str) -> Imported:
@@ -122,7 +136,7 @@ def _behaviour(job: Imported, row: Json) -> Json:
         options["timeout"] = row["executor_timeout"]
     if row["executor_fail_retry_count"] > 0:
         options |= {"retries": row["executor_fail_retry_count"], "retry_delay": 10}
-    addresses = list(filter(None, re.split(r"[,;\s]+", row["alarm_email"] or "")))
+    addresses = list(filter(None, re.split(r"[,;，\uff1b\s]+", row["alarm_email"] or "")))
     job.left_out += [f"{each!r} is no mail address" for each in addresses if not ADDRESS.fullmatch(each)]
     if addresses := list(filter(ADDRESS.fullmatch, addresses)):
         options["alert_to"] = addresses
@@ -145,20 +159,29 @@ def _addresses(job: Imported, group: Json) -> Json:
     return {"addresses": found} if found else {}
 
 
-def _name(jobs: dict[int, Imported], folder: Path, taken: set[str]) -> None:
+def _name(jobs: dict[int, Imported], folder: Path, taken: set[str], known: set[str]) -> None:
     def plain(job: Imported) -> str:
         words = (
             re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+", "_", job.options["handler"])
             .strip("_")
             .lower()[:80]
         )
-        return words if words.isidentifier() and not keyword.iskeyword(words) else f"job_{words}".rstrip("_")
+        return words if words.isidentifier() and not keyword.iskeyword(words) else f"job_{words or job.id}"
 
     usable = [job for job in jobs.values() if job.options]
     counts, taken = Counter(map(plain, usable)), {*taken, "remote_handler"}
     for job in usable:
-        if earlier := next(folder.glob(f"job{job.id}_*.py"), None):
+        marks = [f"{name}={json.dumps(job.options[name], ensure_ascii=False)}" for name in ("app", "handler")]
+        files = (
+            path
+            for path in folder.glob(f"job{job.id}_*.py")
+            if all(map(path.read_text("utf-8").__contains__, marks))
+        )
+        if earlier := next(files, None):  # another admin's job may have the same id
             job.name = earlier.stem.partition("_")[2]
+            continue
+        if _key(job) in known:
+            job.left_out.append("it was imported before, and its file has since been removed or rewritten")
             continue
         job.name = plain(job) if counts[plain(job)] == 1 else f"{plain(job)}_{job.id}"
         while job.name in taken:
@@ -186,7 +209,7 @@ def _link_children(jobs: dict[int, Imported], rows: list[Json]) -> None:
             link(parent)
         timing = Timing(found[0].options.get("cron"), zone=found[0].options.get("zone"))
         is_plain = job.name and len(found) == 1 and job.id not in own and str(job.id) not in in_circles
-        if not is_plain or timing.is_by_time or timing.is_manual:
+        if not (is_plain and found[0].name) or timing.is_by_time or timing.is_manual:
             listed = ", ".join(str(each.id) for each in found)
             job.left_out.append(
                 f"it also ran after each success of job {listed}; that carries over only for a child with no "
@@ -233,4 +256,6 @@ def _write(job: Imported, row: Json, folder: Path) -> None:
     job.file, job.is_new = str(path.relative_to(folder.parent.parent)), not path.exists()
     if job.is_new:
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8", newline="")
+    elif path.read_text(encoding="utf-8", newline="") != text:
+        job.left_out.append("the job or its file has changed since the first import; compare them")

@@ -1,23 +1,25 @@
 """Launches by message, as Spring's JobLaunchingGateway does."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
-lazy import kombu
+from sqlalchemy import Connection, insert, select
 
 from tminus.core.errors import Refused, UsageError, describe
 from tminus.core.logs import log
 from tminus.core.parameters import as_text, parse_parameters
+from tminus.messaging.intake import intake
 from tminus.messaging.relay import publish
 from tminus.operations import running
 from tminus.operations.desk import Desk
 from tminus.operations.orders import Order
 from tminus.runners import broker
-from tminus.store import messages
+from tminus.store import messages, runs
+from tminus.store.checkpoints import digest
 from tminus.store.outbox import safe
+from tminus.store.tables import receipt
 
 _LARGEST = 64 << 10
 _Short = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
@@ -28,7 +30,7 @@ class Launch(msgspec.Struct, forbid_unknown_fields=True):
     date: _Short | None = None
     parameters: dict[_Short, str | int | bool] = {}
     reload: bool = False
-    reason: str | None = None
+    reason: Annotated[str, Meta(pattern=r"^[^\x00]*$")] | None = None
     id: _Short | int | None = None
     reply_to: _Short | None = None
 
@@ -37,22 +39,16 @@ def listen(open_desk: Callable[[], Desk]) -> None:
     """Until the service stops. A message is acknowledged once its runs are in the database."""
     repository = open_desk().repository
     name = repository.settings.messaging.launch_queue or ""
-    with broker.connected(repository.settings, **broker.own_unacknowledged(name)) as connection:
-        dead = kombu.Queue(f"{name}.dead")
-
-        def take(delivered: Any) -> None:
-            body = broker.body_of(delivered)
-            if reason := _launch(open_desk(), body, delivered.properties):
-                log.warning("a launch message is refused", reason=reason, queue=dead.name)
-                letter = {"reason": reason, "body": body[:_LARGEST].decode(errors="replace")}
-                publish(connection.Producer(), messages.encode(letter), routing_key=dead.name, declare=[dead])
-            delivered.ack()
-
-        broker.take_back_unacknowledged(connection)
-        with connection.Consumer([kombu.Queue(name)], on_message=take, prefetch_count=1):
-            while not repository.stop.is_set():
-                with suppress(TimeoutError):
-                    connection.drain_events(timeout=1)
+    with intake(repository.settings, name, most_held=1) as queue:
+        while not repository.stop.is_set():
+            if not (delivery := queue.take(1)):
+                continue
+            if reason := _launch(open_desk(), delivery.body, delivery.properties):
+                dead = broker.ensured(queue.connection, f"{name}.dead").name
+                log.warning("a launch message is refused", reason=reason, queue=dead)
+                letter = {"reason": reason, "body": delivery.body[:_LARGEST].decode(errors="replace")}
+                publish(queue.connection.Producer(), messages.encode(letter), routing_key=dead)
+            queue.acknowledge()
 
 
 def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
@@ -73,7 +69,11 @@ def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
             [f"{name}={as_text(value)}" for name, value in sorted(asked.parameters.items())]
         )
         order = Order(asked.name, asked.date, parameters=given, reload=asked.reload, reason=asked.reason)
-        numbers = [each["run_id"] for each in running.trigger(desk, order, f"message {own_id or order}")]
+        key = f"message {own_id or order}"
+        if not _is_its_only_content(desk, key, repr(order)):
+            raise UsageError(f"the id {own_id} has come before, with other content")
+        numbers = [each["run_id"] for each in running.trigger(desk, order, key)]
+        _is_its_only_content(desk, key, repr(order), keep=True)
     except (msgspec.DecodeError, UnicodeError, UsageError, Refused) as error:
         reason = safe(describe(error) if isinstance(error, UsageError | Refused) else str(error))
     if reply_to:
@@ -81,6 +81,18 @@ def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
         reply = messages.row(reply_to, refusal, correlation_id=correlation, is_reply=True, awaits=numbers)
         desk.repository.db.write(lambda connection: messages.add(connection, [reply]))
     return reason
+
+
+def _is_its_only_content(desk: Desk, key: str, content: str, keep: bool = False) -> bool:
+    values = {"id": digest(key), "content": digest(content)}
+
+    def look(connection: Connection) -> bool:
+        known = connection.scalar(select(receipt.c.content).filter_by(id=values["id"]))
+        if keep and not known:
+            connection.execute(insert(receipt), values)
+        return known in (None, values["content"])
+
+    return runs.in_turn(desk.repository, look)
 
 
 def _plain(given: object) -> str | None:

@@ -3,21 +3,22 @@
 import json
 import time
 from collections.abc import Generator
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, select
-lazy import kombu
 
-from tminus.batch.chunks import Chunk, OpenReader, OpenWriter, Reader, Writer
+from tminus.batch.chunks import Chunk, OpenReader, OpenWriter, Origin, Reader, Writer
 from tminus.batch.code.faults import Faults
 from tminus.batch.code.function_writer import OpenFunction
 from tminus.batch.values.fields import Shape
+from tminus.batch.values.matching import Mismatch, match
 from tminus.core.accounting import Json, Reject
 from tminus.core.errors import BadItem, UsageError
 from tminus.core.names import checked_broker_name
+from tminus.messaging.intake import Delivery, Intake, intake
 from tminus.runners import broker
 from tminus.store import messages
 from tminus.store.checkpoints import digest
@@ -48,90 +49,88 @@ class QueueReader(Reader):
         return False
 
     def open(self, faults: Faults, shape: Shape, database: Database) -> OpenReader:
-        return _OpenQueue(self, faults, database)
+        return _OpenQueue(self, faults, shape, database)
 
 
 class _OpenQueue(OpenReader):
     reads_in_turn = True
 
-    def __init__(self, reader: QueueReader, faults: Faults, database: Database) -> None:
+    def __init__(self, reader: QueueReader, faults: Faults, shape: Shape, database: Database) -> None:
         self._reader, self._job, self._database = reader, faults.step.job, database
+        self._shape, self._mismatch = shape, lru_cache(64)(self._mismatch_of)
 
     def chunks(self, size: int, position: Json | None) -> Generator[Chunk]:
-        name, size, held = self._reader.queue, min(size, _MOST_HELD), list[Any]()
-        count = (position or {}).get("items", 0)
-        with broker.connected(self._job.repository.settings, **broker.own_unacknowledged(name)) as connection:
-            broker.take_back_unacknowledged(connection)
-            with connection.Consumer([kombu.Queue(name)], on_message=held.append, prefetch_count=size):
-                while self._gather(connection, held, size):
-                    yield self._chunk(held, count)
-                    for delivered in held:
-                        delivered.ack()
-                    count += len(held)
-                    held.clear()
+        size, count = min(size, _MOST_HELD), (position or {}).get("items", 0)
+        with intake(self._job.repository.settings, self._reader.queue, size) as queue:
+            while held := self._gather(queue, size):
+                yield self._chunk(held, count)
+                queue.acknowledge()
+                count += len(held)
 
-    def _gather(self, connection: Any, held: list[Any], size: int) -> bool:
+    def _gather(self, queue: Intake, size: int) -> list[Delivery]:
+        held, idle = list[Delivery](), self._reader.idle_seconds
         began = last = time.monotonic()
-        while len(held) < size and time.monotonic() - last < self._reader.idle_seconds:
-            if held and time.monotonic() - began > _CHUNK_SECONDS:
+        while len(held) < size and (now := time.monotonic()) - last < idle:
+            if held and now - began > _CHUNK_SECONDS:
                 break
             self._job.check()
-            with suppress(TimeoutError):
-                connection.drain_events(timeout=min(self._reader.idle_seconds, 1))
+            if delivery := queue.take(min(idle, 1)):
+                held.append(delivery)
                 last = time.monotonic()
-        return bool(held)
+        return held
 
-    def _chunk(self, held: list[Any], before: int) -> Chunk:
-        name, texts = (
-            self._reader.queue,
-            [broker.body_of(each).decode(errors="backslashreplace") for each in held],
-        )
-        read = list(map(self._read, held))
-        known = self._receipts([key for key, _item, _fault in read if key])
+    def _chunk(self, held: list[Delivery], before: int) -> Chunk:
+        name, read = self._reader.queue, list(map(self._read, held))
+        known = self._receipts([key for key, _item, fault in read if not fault])
         items, places, rejects, receipts = list[Any](), list[int](), list[Reject](), list[Json]()
+
+        def origin(place: int) -> Origin:
+            return (
+                name,
+                before + place + 1,
+                held[place].body.decode(errors="backslashreplace").replace("\0", "\\x00"),
+            )
+
         for place, (key, item, fault) in enumerate(read):
-            content = digest(texts[place])
-            if key in known and known[key] == content:
-                continue
-            if key in known:
+            content = digest(json.dumps(item, sort_keys=True, default=str))
+            if not fault and known.get(key, content) != content:
                 fault = "has the id of an earlier message, but other content"
-            elif key:
+            if fault:
+                _name, number, text = origin(place)
+                rejects.append(Reject(name, number, None, fault, text))
+            elif key not in known:
                 known[key] = content
                 receipts.append({"id": key, "content": content})
-            if fault:
-                rejects.append(
-                    Reject(name, before + place + 1, None, fault, texts[place].replace("\0", "\\x00"))
-                )
-            else:
                 items.append(item)
                 places.append(place)
-        return Chunk(
-            items,
-            lambda row: (name, before + places[row] + 1, texts[places[row]]),
-            {"items": before + len(held)},
-            rejects,
-            duplicates=len(held) - len(items) - len(rejects),
-            receipts=receipts,
+        position, repeats = {"items": before + len(held)}, len(held) - len(items) - len(rejects)
+        return Chunk(items, lambda row: origin(places[row]), position, rejects, repeats, receipts=receipts)
+
+    def _read(self, delivery: Delivery) -> tuple[str, Any, str]:
+        """Its key and its item, or what is wrong with it: a message that raised would block all behind it."""
+        try:
+            if len(delivery.body) > _LARGEST:
+                raise ValueError(f"it has over {_LARGEST:,} bytes")
+            exact = dict.fromkeys(("parse_float", "parse_constant"), Decimal)
+            item = json.loads(delivery.body.decode(), object_pairs_hook=_object, **exact)  # type: ignore[arg-type]
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            return "", None, f"cannot be read as JSON: {error}"
+        values, field = item if isinstance(item, dict) else {}, self._reader.id_field
+        if (own_id := values.get(field) if field else delivery.properties.get("message_id")) in (None, ""):
+            what = repr(field) if field else "message_id (or name its id_field)"
+            return "", None, f"has no {what}, so a repeat of it could not be told"
+        return (
+            digest(self._job.name, self._reader.queue, ascii(str(own_id))),
+            item,
+            self._mismatch(tuple(values)),
         )
 
-    def _read(self, delivered: Any) -> tuple[str, Any, str]:
-        """Its key, its item, and what is wrong with it."""
-        body, field, item, fault = broker.body_of(delivered), self._reader.id_field, None, ""
+    def _mismatch_of(self, names: tuple[str, ...]) -> str:
         try:
-            if len(body) > _LARGEST:
-                raise ValueError(f"it has over {_LARGEST:,} bytes")
-            item = json.loads(body.decode(), parse_float=Decimal, parse_constant=Decimal)
-        except (ValueError, RecursionError) as error:
-            fault = f"is not JSON: {error}"
-        own_id = (
-            (item.get(field) if isinstance(item, dict) else None)
-            if field
-            else delivered.properties.get("message_id")
-        )
-        if own_id in (None, ""):
-            what = repr(field) if field else "message_id (or name its id_field)"
-            return "", None, fault or f"has no {what}, so a repeat of it could not be told"
-        return digest(self._job.name, self._reader.queue, ascii(str(own_id))), item, fault
+            match(names, self._shape)
+        except Mismatch as mismatch:
+            return str(mismatch)
+        return ""
 
     def _receipts(self, keys: list[str]) -> dict[str, str]:
         query = select(receipt).where(receipt.c.id.in_(keys))
@@ -140,24 +139,27 @@ class _OpenQueue(OpenReader):
         )
 
 
+def _object(pairs: list[tuple[str, Any]]) -> Json:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("it has a name twice")
+    return found
+
+
 @dataclass(frozen=True)
 class QueueWriter(Writer):
     """Each item goes into the outbox with its chunk, and from there to the broker."""
 
-    queue: str  # or with an exchange, the routing key
-    _: KW_ONLY
-    exchange: str | None = None
+    queue: str
 
     def __post_init__(self) -> None:
-        for name in (self.queue, *filter(None, [self.exchange])):
-            checked_broker_name(name)
+        checked_broker_name(self.queue)
 
     def open(self, faults: Faults, database: Database, connection: Connection) -> OpenWriter:
         broker.url_of(faults.step.job.repository.settings)
 
         def write(items: list[Any]) -> None:
             try:
-                rows = [messages.row(self.queue, item, exchange=self.exchange or "") for item in items]
+                rows = [messages.row(self.queue, item) for item in items]
             except (TypeError, ValueError, RecursionError) as error:
                 raise BadItem(f"cannot be written as JSON: {error}") from None
             if any(len(row["body"].encode()) > _LARGEST for row in rows):

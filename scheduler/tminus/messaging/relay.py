@@ -3,7 +3,6 @@
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, select
-lazy import kombu
 
 from tminus.core.accounting import Json
 from tminus.core.status import State
@@ -30,6 +29,13 @@ def relay(repository: Repository) -> None:
         try:
             with broker.connected(repository.settings) as connection:
                 producer = connection.Producer()
+                # Whoever asks for a reply has made its queue.
+                for name, is_exchange in {
+                    (row.exchange or row.routing_key, bool(row.exchange))
+                    for row, _ in due
+                    if not row.is_reply
+                }:
+                    broker.ensured(connection, name, is_exchange)
                 for row, body in due:
                     _publish(producer, row, body)
                     sent.append(row.id)
@@ -45,13 +51,10 @@ def publish(producer: Any, body: str | bytes, **options: Any) -> None:
 
 
 def _publish(producer: Any, row: Any, body: str | bytes) -> None:
-    # Whoever asks for a reply has made its queue.
-    target = kombu.Exchange(row.exchange, "topic") if row.exchange else kombu.Queue(row.routing_key)
     ids = {"message_id": row.message_id} | (
         {"correlation_id": row.correlation_id} if row.correlation_id else {}
     )
-    declare = [] if row.is_reply else [target]
-    publish(producer, body, exchange=row.exchange, routing_key=row.routing_key, declare=declare, **ids)
+    publish(producer, body, exchange=row.exchange, routing_key=row.routing_key, **ids)
 
 
 def _due(connection: Connection) -> list[tuple[Any, str | bytes]]:

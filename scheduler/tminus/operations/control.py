@@ -1,5 +1,6 @@
 """Stops and abandons."""
 
+import json
 import time
 from typing import Any
 
@@ -73,6 +74,8 @@ def context_of(desk: Desk, execution: Any, reason: str | None) -> JobContext:
     job = desk.plugins.job(execution.job_name)
     declared = {parameter.name for parameter in job.parameters}
     stored = history.parameters(desk.repository, execution.job_execution_id)
+    if execution.purpose == Purpose.IMPORT:  # it has Java's names
+        stored = json.loads(execution.parameters)
     parameters = BoundParameters(
         job.name, job.parameters, {name: stored[name] for name in stored.keys() & declared}
     )

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
@@ -16,6 +16,7 @@ from tminus.schedule.fires import schedule_of
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
 from tminus.store import history, outbox
+from tminus.store.broker_tables import message
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.lease import SERVICE
 from tminus.store.tables import alert, duty, owner
@@ -43,6 +44,7 @@ def status(desk: Desk, name: str | None, limit: int) -> Json:
         return {
             "services": services(connection),
             "executors": registry.listed(connection, repository.settings),
+            "unsent_messages": connection.scalar(select(func.count()).where(~message.c.is_reply)),
             "workers": workers.listed(connection),
             "handlers": [
                 describe(key, schedule, known.get(key), now) | _dates(dates[key], limit)

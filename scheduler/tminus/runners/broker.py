@@ -1,7 +1,7 @@
 """Connections to the broker, and Celery's tasks. A message carries ids; the database has the rest."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -56,10 +56,10 @@ def app_for(url: str) -> Any:
 
 
 @contextmanager
-def connected(settings: Settings, **options: Any) -> Iterator[Any]:
+def connected(settings: Settings) -> Iterator[Any]:
     """Whatever goes wrong with it is an Outage."""
     url = url_of(settings)
-    with kombu.Connection(url, connect_timeout=_SECONDS, transport_options=_OPTIONS | options) as connection:
+    with kombu.Connection(url, connect_timeout=_SECONDS, transport_options=_OPTIONS) as connection:
         known = (
             *connection.connection_errors,
             *connection.channel_errors,
@@ -75,27 +75,18 @@ def connected(settings: Settings, **options: Any) -> Iterator[Any]:
             raise Outage(mask(f"the broker at {connection.as_uri()} does not answer: {error}")) from None
 
 
-def send(settings: Settings, task: str, queue: str, *numbers: int) -> None:
+def send(settings: Settings, task: str, queue: str, *ids: int | str) -> None:
     with connected(settings) as connection:
         app = app_for(url_of(settings))
-        app.send_task(task, numbers, queue=queue_name(queue), connection=connection, ignore_result=True)
+        app.send_task(task, ids, queue=queue_name(queue), connection=connection, ignore_result=True)
 
 
-def own_unacknowledged(queue: str) -> dict[str, Any]:
-    """Options for Redis, where a reader that dies leaves its messages aside: apart from other queues'."""
-    names = ("unacked_key", "unacked_index_key", "unacked_mutex_key")
-    return {name: f"{queue}.{name}" for name in names}
-
-
-def take_back_unacknowledged(connection: Any) -> None:
-    """RabbitMQ does so by itself. One that another reader still holds comes twice, which does no harm."""
-    if connection.transport.driver_type == "redis":
-        channel = connection.default_channel
-        for tag in channel.client.zrange(channel.unacked_index_key, 0, -1)[::-1]:
-            channel.qos.restore_by_tag(tag)
-
-
-def body_of(delivered: Any) -> bytes:
-    """As it came: no serializer that a sender names is ever run."""
-    body = delivered.body or b""
-    return body.encode(errors="surrogatepass") if isinstance(body, str) else bytes(body)
+def ensured(connection: Any, name: str, is_exchange: bool = False) -> Any:
+    """A queue or a topic exchange. One that exists stays as it is, with whatever arguments it has."""
+    entity = kombu.Exchange(name, "topic") if is_exchange else kombu.Queue(name)
+    if connection.transport.driver_type == "amqp":
+        with suppress(*connection.channel_errors), connection.channel() as channel:
+            (entity(channel).declare if is_exchange else entity(channel).queue_declare)(passive=True)
+            return entity
+    entity(connection.default_channel).declare()
+    return entity

@@ -111,9 +111,8 @@ def _attempt(repository: Repository, row: Any, module: str | None) -> tuple[Resu
     except UsageError as error:  # it has broken since the service looked
         return Result(State.WAITING, str(error)), Schedule(poll=5)
     settings, request = repository.settings, runs.request_of(row)
-    call = (
-        partial(broker.send, settings, broker.HELP, handler.schedule.queue) if settings.broker_url else None
-    )
+    code = code_digest(Path(settings.workspace)) if settings.broker_url else ""
+    call = partial(broker.send, settings, broker.HELP, handler.schedule.queue, code) if code else None
     report = execute(
         handler, request, repository, row.id, Watcher(), is_poll=row.waits > 0, call_for_help=call
     )

@@ -20,8 +20,9 @@ from tminus.core.status import BREAKS, State
 from tminus.schedule.endings import Result, conclude
 from tminus.schedule.handlers import Handler
 from tminus.schedule.policy import Schedule, parameters_of
+from tminus.schedule.progress import subject_of
 from tminus.schedule.run import Run
-from tminus.store import runs
+from tminus.store import duties, runs
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
 from tminus.store.tables import run as run_table
@@ -143,6 +144,10 @@ def execute(
             named = {f"database_{name}": address for name, address in addresses.items()}
             log.info("run started", database=repository.db.address, **named)
         try:
+            if request.is_plain and repository.db.read(lambda c: duties.was_done_by_an_executor(c, request)):
+                raise AlreadyComplete(
+                    f"{subject_of(request)} is done; to run it again, add --reload --reason TEXT"
+                )
             handler.function(run)
         except (Exception, Stopped, SystemExit) as error:
             raised = error

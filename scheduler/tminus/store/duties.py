@@ -5,9 +5,11 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, select, update
+from sqlalchemy import ColumnElement, Connection, Table, and_, exists, select, update
 
 from tminus.core.accounting import Json
+from tminus.store.checkpoints import digest
+from tminus.store.moving_tables import call
 from tminus.store.runs import Request
 from tminus.store.tables import duty
 
@@ -37,6 +39,20 @@ def new(request: Request, needs: Sequence[str], **values: Any) -> Json:
     key = {name: getattr(request, name) for name in ("name", "slot", "member", "business_date", "planned_at")}
     fresh = {"outcome": Outcome.OPEN, "is_fired": False, "due_by": None, "is_late": False}
     return key | fresh | {"needs": list(needs)} | values
+
+
+def key_of(owed: Any) -> str:
+    return digest(owed.name, owed.slot, owed.member)
+
+
+def was_done_by_an_executor(connection: Connection, request: Request) -> bool:
+    """No instance shows that, so a job that has taken the executor's place would load the date again."""
+    was_called = exists().where(call.c.errand == key_of(request))
+    return bool(
+        connection.scalar(
+            select(duty.c.name).where(same_duty(duty, request), duty.c.outcome == Outcome.DONE, was_called)
+        )
+    )
 
 
 def members(connection: Connection, name: str, slot: str) -> list[str]:

@@ -19,6 +19,7 @@ call = Table(
     in_repository,
     Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("run_id", BigInteger, nullable=False),
+    Column("errand", String(32), nullable=False),  # the same for all calls that are to do one piece of work
     Column("round", Integer, nullable=False),  # how often the run had failed before
     Column("job_id", Integer, nullable=False),
     Column("shard_index", Integer, nullable=False),
@@ -29,6 +30,7 @@ call = Table(
     Column("code", Integer),  # NULL until it has ended
     Column("message", Text),
     Index("tminus_call_run", "run_id"),
+    Index("tminus_call_errand", "errand"),
     Index("tminus_call_job", "job_id", "id"),
     Index("tminus_call_code", "code"),
     **OPTIONS,

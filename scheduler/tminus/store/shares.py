@@ -30,10 +30,9 @@ class Shares:
 
         self._db.write(write)
 
-    def open_offer(self) -> Any:
-        return self._db.read(
-            lambda connection: connection.execute(self._offer.where(offer.c.is_open)).first()
-        )
+    def living_offer(self) -> Any:
+        its_own = self._offer.where(offer.c.owner.in_(select(owner.c.token)))
+        return self._db.read(lambda connection: connection.execute(its_own).first())
 
     def has_room(self) -> bool:
         return bool(self._db.read(lambda connection: self._next(connection, self._offer)))

@@ -11,6 +11,7 @@ from msgspec import Meta
 from sqlalchemy import Connection
 
 from tminus.core.errors import TminusError, UsageError
+from tminus.core.logs import log
 from tminus.operations.access import NotFound
 from tminus.web.rendering import JsonResponse
 from tminus.xxljob import calls, registry
@@ -40,6 +41,9 @@ async def serve_executor(request: Request, verb: Verb) -> Response:
         raise NotFound("there is nothing here")
     try:
         if not secrets.compare_digest(request.headers.get(TOKEN_HEADER, "").encode(), token.encode()):
+            log.warning(
+                "an executor has a wrong access token", address=request.client and request.client.host
+            )
             raise UsageError("the access token is wrong")
         body = await request.body()
         await run_in_threadpool(lambda: repository.db.write(partial(_take, verb, body)))

@@ -12,7 +12,7 @@ from tminus.core.settings import Settings
 
 SUCCESS, FAILURE = 200, 500
 TOKEN_HEADER = "XXL-JOB-ACCESS-TOKEN"
-_SECONDS = 3
+_SECONDS, _LOG_SECONDS = 3, 20
 _LARGEST_REPLY = 32 << 20
 
 
@@ -39,7 +39,9 @@ def ask(settings: Settings, address: str, path: str, **fields: object) -> Reply:
         TOKEN_HEADER: settings.xxl_job.access_token or "",
         "Content-Type": "application/json;charset=UTF-8",
     }
-    with closing(kind(parts.hostname or "", parts.port, timeout=_SECONDS)) as connection:
+    with closing(
+        kind(parts.hostname or "", parts.port, timeout=_LOG_SECONDS if path == "log" else _SECONDS)
+    ) as connection:
         try:
             connection.connect()
         except OSError as error:

@@ -12,8 +12,9 @@ from sqlalchemy import select
 from tminus.core.errors import AlreadyComplete, NotYet, Outage, Stopped, TminusError, UsageError
 from tminus.core.logs import log
 from tminus.schedule.handlers import handler as label
+from tminus.schedule.progress import subject_of
 from tminus.schedule.run import Run
-from tminus.store.duties import Outcome, same_duty
+from tminus.store.duties import Outcome, key_of, same_duty
 from tminus.store.moving_tables import call
 from tminus.store.repository import Repository
 from tminus.store.tables import duty
@@ -47,6 +48,7 @@ def remote_handler(
         raise UsageError(
             'a remote handler is sharded by route="sharding_broadcast", and its job_id is a number'
         )
+    _check_formats(parameter)
     fixed = [addresses] if isinstance(addresses, str) else addresses
     remote = _Remote(app, handler, parameter, route, sorted(map(registry.checked_address, fixed)), job_id)
 
@@ -54,6 +56,12 @@ def remote_handler(
         _Triggering(remote, run).carry_out()
 
     return label(name, **options)(work)
+
+
+def _check_formats(parameter: str) -> None:
+    for found in _PLACE.finditer(parameter):
+        if found[2] and ("%" not in found[2] or found[1] == "account"):
+            raise UsageError(f"write {found[0]} in Python's way, as in {{date:%Y%m%d}}")
 
 
 @dataclass(frozen=True)
@@ -85,14 +93,14 @@ class _Triggering:
         for unknown in run.parameters.keys() - {"parameter", "account"}:
             raise UsageError(f"a remote handler takes only -p parameter=TEXT, found {unknown!r}")
         run.is_aside = "parameter" in run.parameters
-        own = select(run_table.c.failures, duty.c.outcome).where(
+        own = select(duty, run_table.c.failures).where(
             run_table.c.id == run.options.run_id, same_duty(duty, run_table.c)
         )
-        self._round, outcome = repository.db.read(lambda connection: connection.execute(own).one())
-        if outcome == Outcome.DONE and not (run.options.reload or run.is_aside):
-            raise AlreadyComplete(
-                f"{run.name} {run.business_date} is done; to run it again, add --reload --reason TEXT"
-            )
+        owed = repository.db.read(lambda connection: connection.execute(own).one())
+        is_extra = run.options.reload or run.is_aside
+        self._round, self._errand = owed.failures, str(run.options.run_id) if is_extra else key_of(owed)
+        if owed.outcome == Outcome.DONE and not is_extra:
+            raise AlreadyComplete(f"{subject_of(owed)} is done; to run it again, add --reload --reason TEXT")
         calls.kill_the_unwanted(repository, call.c.job_id == self._job_id)
         for index, total, address in self._to_send():
             self._send(index, total, address)
@@ -101,13 +109,15 @@ class _Triggering:
             raise TminusError(f"{shard}at the executor {row.address}: {row.message or f'code {row.code}'}")
 
     def _to_send(self) -> list[tuple[int, int, str]]:
-        """A retry keeps the number of shards, and leaves out those that have succeeded."""
-        earlier = calls.find(self._repository, call.c.run_id == self._run.options.run_id)
-        settled = {row.shard_index for row in earlier if row.code == SUCCESS or row.round == self._round}
-        if earlier and len(settled) == earlier[0].shard_total:
+        """A retry or a new run leaves out the shards that have succeeded, and so keeps their number."""
+        now = self._run.options.run_id, self._round
+        earlier = calls.find(self._repository, call.c.errand == self._errand)
+        standing = [row for row in earlier if row.code == SUCCESS or (row.run_id, row.round) == now]
+        settled = {row.shard_index for row in standing}
+        if standing and len(settled) == standing[-1].shard_total:
             return []
         chosen = self._choose()
-        total = earlier[0].shard_total if earlier else len(chosen)
+        total = standing[-1].shard_total if standing else len(chosen)
         return [(index, total, chosen[index % len(chosen)]) for index in range(total) if index not in settled]
 
     def _choose(self) -> list[str]:
@@ -131,7 +141,12 @@ class _Triggering:
 
     def _send(self, index: int, total: int, address: str) -> None:
         repository, parameter = self._repository, self._parameter()
-        ids = {"run_id": self._run.options.run_id, "round": self._round, "job_id": self._job_id}
+        ids = {
+            "run_id": self._run.options.run_id,
+            "round": self._round,
+            "errand": self._errand,
+            "job_id": self._job_id,
+        }
         row = calls.add(repository, ids | {"shard_index": index, "shard_total": total, "address": address})
         log.info("calling the executor", executor=address, log_id=row.id, parameter=parameter)
         try:
@@ -169,6 +184,7 @@ class _Triggering:
             "account": run.account,
         }
         template = run.parameters.get("parameter", self._remote.parameter)
+        _check_formats(template)
         return _PLACE.sub(lambda found: format(values[found[1]] or "", found[2] or ""), template)
 
     def _wait(self) -> list[Any]:
@@ -183,5 +199,5 @@ class _Triggering:
                     followed[row.id].look()
                 asked_at = time.monotonic()
         for each in followed.values():
-            each.copy_log()
+            each.finish_log()
         return calls.find(repository, this_round)

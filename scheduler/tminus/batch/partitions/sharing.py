@@ -1,6 +1,8 @@
 """Shares a step's partitions with other workers. The owner takes them too, so it never waits for help."""
 
 import contextvars
+import os
+import signal
 import threading
 import time
 from collections.abc import Sequence
@@ -27,7 +29,7 @@ from tminus.store.shares import Shares
 from tminus.store.tables import fetched_file, seat
 
 _LOOK_SECONDS = 0.2
-_CALL_SECONDS = 5
+_CALL_SECONDS = _GRACE_SECONDS = 5
 _MOST_LOSSES = 3  # a partition that kills its process every time must not go round all workers
 
 
@@ -133,16 +135,20 @@ class _Overseeing:
 def lend_a_hand(repository: Repository, step_id: int) -> None:
     """In a worker's child, under a lease of its own: it takes partitions until none is left."""
     shares = Shares(repository, step_id)
-    if not (terms := shares.open_offer()):
+    if not (terms := shares.living_offer()):
         return
     brief, is_recalled = msgspec.json.decode(terms.brief, type=Brief), threading.Event()
 
     def watch() -> None:
-        while not repository.stop.wait(_LOOK_SECONDS):
+        while True:
+            time.sleep(_LOOK_SECONDS)
             with suppress(*FAILURES):
-                if not shares.open_offer():
+                if not ((now := shares.living_offer()) and now.is_open):
                     is_recalled.set()
                     repository.stop.set()
+                if not now:  # its run was killed or has ended, and a partition may hang
+                    time.sleep(_GRACE_SECONDS)
+                    os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
     with bound_contextvars(**brief.log_context), suppress(LeaseLost):

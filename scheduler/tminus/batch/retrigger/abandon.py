@@ -48,6 +48,10 @@ def _remove_rows(job: JobContext) -> int:
         inner = chunk_step_in(steps[checkpoint.base_name]) if checkpoint.base_name in steps else None
         if checkpoint.counts.written and (inner is None or inner.output.redo == Redo.IMPOSSIBLE):
             raise UsageError(f"tminus cannot remove what the step {checkpoint.base_name!r} has written")
+        if inner and not inner.input.can_start_over:
+            raise UsageError(
+                f"the reader of {checkpoint.base_name!r} cannot give its items again, so its rows stay"
+            )
     loads = [
         reopen(inner_of(step), job, checkpoint)
         for step in filter(is_swapped, steps.values())

@@ -220,11 +220,17 @@ def _moving_in() -> None:
         "tminus_call",
         *_key(id=BigInteger),
         *_required(
-            run_id=BigInteger, round=Integer, job_id=Integer, shard_index=Integer, shard_total=Integer
+            run_id=BigInteger,
+            errand=String(32),
+            round=Integer,
+            job_id=Integer,
+            shard_index=Integer,
+            shard_total=Integer,
         ),
         *_required(address=String(255), sent_ms=BigInteger, next_line=Integer),
         *_optional(code=Integer, message=Text),
         Index("tminus_call_run", "run_id"),
+        Index("tminus_call_errand", "errand"),
         Index("tminus_call_job", "job_id", "id"),
         Index("tminus_call_code", "code"),
         **_MYSQL,
