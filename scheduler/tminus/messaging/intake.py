@@ -1,4 +1,4 @@
-"""Takes messages from a queue, which keeps them until they are acknowledged. No sender's serializer is run."""
+"""Takes messages from a queue, which keeps them until they are acknowledged. Bodies stay bytes."""
 
 import base64
 import json
