@@ -161,7 +161,7 @@ class Widths:
 
     def _column(self, lines: pa.Array, start: int, place: int, problems: Problems) -> pa.Array:
         piece = pc.binary_slice(lines, start, start + self.widths[place])
-        if not (data := bytes_of(piece)).strip(b" "):
+        if (data := bytes_of(piece)) == b" " * len(data):
             return pa.nulls(len(lines), pa.string())
         texts = piece.view(pa.string())
         if b" " in data or len(data) < len(lines) * self.widths[place]:
