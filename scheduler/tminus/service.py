@@ -55,7 +55,7 @@ class _Service:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._remote = Remote(repository) if repository.settings.broker_url else None
-        preload(type(repository.db.backend).__module__, f"sqlalchemy.dialects.{repository.db.backend.kind}")
+        preload(repository.db.backend)
         self._watch, self._children = Watch(repository), Children()
         self._announce()
         self._dispatcher = Dispatcher(repository.settings, repository.token)

@@ -37,7 +37,7 @@ def work(repository: Repository, queues: Sequence[str], slots: int) -> None:
 class _Worker:
     def __init__(self, repository: Repository, queues: list[str], slots: int) -> None:
         self._repository, self._queues, self._slots = repository, queues, slots
-        preload(type(repository.db.backend).__module__, f"sqlalchemy.dialects.{repository.db.backend.kind}")
+        preload(repository.db.backend)
         self._watch, self._children = Watch(repository, publishes=False), Children()
         self._outage: str | None = None
         self._tried_at = 0.0

@@ -2,14 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 from tminus.core.errors import Stopped, describe
 from tminus.core.logs import log
 from tminus.messaging import gateway
 from tminus.messaging.relay import relay
-from tminus.operations.desk import Desk
-from tminus.operations.listed import ListedPlugins
 from tminus.runners.listing import Listing
 from tminus.store.repository import Repository
 
@@ -17,14 +14,9 @@ _PAUSE_SECONDS = 0.5
 
 
 def start(repository: Repository, listing: Callable[[], Listing]) -> None:
-    def open_desk() -> Desk:
-        desk = Desk(repository, "message")
-        desk.plugins = ListedPlugins(Path(repository.settings.workspace), listing())
-        return desk
-
     def listen() -> None:
         if repository.settings.messaging.launch_queue:
-            gateway.listen(open_desk)
+            gateway.listen(repository, listing)
 
     for what, work in (("send messages", lambda: relay(repository)), ("take launch messages", listen)):
         threading.Thread(target=_keep_at, args=(repository, what, work), daemon=True).start()
@@ -38,6 +30,6 @@ def _keep_at(repository: Repository, what: str, work: Callable[[], None]) -> Non
             told = None
         except Stopped:
             return
-        except Exception as error:  # on Redis, kombu raises anything at a message that it did not wrap
+        except Exception as error:  # this thread must outlive any message
             if (reason := describe(error)) != told:
                 log.error(f"cannot {what}, and will try again", reason=(told := reason))

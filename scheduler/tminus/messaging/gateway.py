@@ -1,6 +1,7 @@
 """Launches by message, as Spring's JobLaunchingGateway does."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -13,12 +14,16 @@ from tminus.core.parameters import as_text, parse_parameters
 from tminus.messaging.intake import intake
 from tminus.messaging.relay import publish
 from tminus.operations import running
+from tminus.operations.access import Access
 from tminus.operations.desk import Desk
+from tminus.operations.listed import listed_desk
 from tminus.operations.orders import Order
 from tminus.runners import broker
+from tminus.runners.listing import Listing
 from tminus.store import messages, runs
 from tminus.store.checkpoints import digest
 from tminus.store.outbox import safe
+from tminus.store.repository import Repository
 from tminus.store.tables import receipt
 
 _LARGEST = 64 << 10
@@ -35,15 +40,15 @@ class Launch(msgspec.Struct, forbid_unknown_fields=True):
     reply_to: _Short | None = None
 
 
-def listen(open_desk: Callable[[], Desk]) -> None:
+def listen(repository: Repository, listing: Callable[[], Listing]) -> None:
     """Until the service stops. A message is acknowledged once its runs are in the database."""
-    repository = open_desk().repository
     name = repository.settings.messaging.launch_queue or ""
     with intake(repository.settings, name, most_held=1) as queue:
         while not repository.stop.is_set():
             if not (delivery := queue.take(1)):
                 continue
-            if reason := _launch(open_desk(), delivery.body, delivery.properties):
+            desk = listed_desk(repository, listing(), "message", Access())
+            if reason := _launch(desk, delivery.body, delivery.properties):
                 dead = broker.ensured(queue.connection, f"{name}.dead").name
                 log.warning("a launch message is refused", reason=reason, queue=dead)
                 letter = {"reason": reason, "body": delivery.body[:_LARGEST].decode(errors="replace")}
@@ -70,10 +75,11 @@ def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
         )
         order = Order(asked.name, asked.date, parameters=given, reload=asked.reload, reason=asked.reason)
         key = f"message {own_id or order}"
-        if not _is_its_only_content(desk, key, repr(order)):
+        seen = {"id": digest(key), "content": digest(repr(order))}
+        if desk.repository.db.read(partial(_content_of, seen["id"])) not in (None, seen["content"]):
             raise UsageError(f"the id {own_id} has come before, with other content")
         numbers = [each["run_id"] for each in running.trigger(desk, order, key)]
-        _is_its_only_content(desk, key, repr(order), keep=True)
+        runs.in_turn(desk.repository, partial(_keep_receipt, seen))
     except (msgspec.DecodeError, UnicodeError, UsageError, Refused) as error:
         reason = safe(describe(error) if isinstance(error, UsageError | Refused) else str(error))
     if reply_to:
@@ -83,16 +89,13 @@ def _launch(desk: Desk, body: bytes, properties: dict[str, Any]) -> str | None:
     return reason
 
 
-def _is_its_only_content(desk: Desk, key: str, content: str, keep: bool = False) -> bool:
-    values = {"id": digest(key), "content": digest(content)}
+def _content_of(receipt_id: str, connection: Connection) -> Any:
+    return connection.scalar(select(receipt.c.content).filter_by(id=receipt_id))
 
-    def look(connection: Connection) -> bool:
-        known = connection.scalar(select(receipt.c.content).filter_by(id=values["id"]))
-        if keep and not known:
-            connection.execute(insert(receipt), values)
-        return known in (None, values["content"])
 
-    return runs.in_turn(desk.repository, look)
+def _keep_receipt(seen: dict[str, str], connection: Connection) -> None:
+    if not _content_of(seen["id"], connection):
+        connection.execute(insert(receipt), seen)
 
 
 def _plain(given: object) -> str | None:

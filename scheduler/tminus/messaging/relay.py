@@ -1,5 +1,6 @@
 """Brings the outbox's messages to the broker: each at least once, and in their order."""
 
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, select
@@ -41,13 +42,16 @@ def relay(repository: Repository) -> None:
                     sent.append(row.id)
         finally:
             if sent:
-                done = delete(message).where(message.c.id.in_(sent))
-                database.write(lambda connection, done=done: connection.execute(done))  # type: ignore[misc]
+                database.write(partial(_forget, sent))
 
 
 def publish(producer: Any, body: str | bytes, **options: Any) -> None:
     text = {"content_type": "application/json", "content_encoding": "utf-8"}
     producer.publish(body, delivery_mode=2, confirm_timeout=30, **text, **options)
+
+
+def _forget(numbers: list[int], connection: Connection) -> None:
+    connection.execute(delete(message).where(message.c.id.in_(numbers)))
 
 
 def _publish(producer: Any, row: Any, body: str | bytes) -> None:

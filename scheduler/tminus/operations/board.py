@@ -20,7 +20,7 @@ from tminus.schedule.fires import schedule_of
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
 from tminus.schedule.progress import latest_runs
-from tminus.store.break_tables import IS_OPEN, break_, reconciled
+from tminus.store.break_tables import IS_OPEN, OF_ITS_DAY, break_, reconciled
 from tminus.store.checkpoints import Edition
 from tminus.store.duties import Outcome
 from tminus.store.history import IS_LATEST
@@ -77,7 +77,7 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
         days = [last - timedelta(back) for back in reversed(range(DAYS))]
         cells = cells_of(desk, connection, schedules, known, days, _unsettled(connection, schedules))
         names = [name for name, each in schedules.items() if cells[name] or not each.is_a_job]
-        troubles = list(_troubles(cells))
+        troubles, at_work = list(_troubles(cells)), workers.listed(connection)
         return {
             "dates": days,
             "handlers": [
@@ -89,8 +89,8 @@ def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
             "troubles": sorted(troubles, key=_urgency)[:_MOST_TROUBLES],
             "undated_failures": (undated := _undated_failures(connection, schedules)),
             "trouble_count": len(troubles) + len(undated),
-            "problems": _problems(desk, connection, schedules, now),
-            "workers": workers.listed(connection) if desk.access.allows_all() else [],
+            "problems": _problems(desk, connection, schedules, at_work, now),
+            "workers": at_work if desk.access.allows_all() else [],
         }
 
     return desk.repository.db.read(read)
@@ -209,8 +209,7 @@ def _urgency(trouble: Json) -> tuple[int, int]:
 
 
 def _open_breaks(connection: Connection, days: Collection[date]) -> dict[tuple[str, date], tuple[int, int]]:
-    own = (break_.c.series == reconciled.c.series) & (break_.c.business_date == reconciled.c.business_date)
-    count = select(func.count()).where(own, IS_OPEN).scalar_subquery()
+    count = select(func.count()).where(OF_ITS_DAY, IS_OPEN).scalar_subquery()
     of_days = reconciled.c.business_date.in_(days) & (
         reconciled.c.job_instance_id == instance.c.job_instance_id
     )
@@ -237,11 +236,13 @@ def _by_cell(connection: Connection, count: Any, condition: Any) -> dict[tuple[s
     return found
 
 
-def _problems(desk: Desk, connection: Connection, schedules: dict[str, Schedule], now: datetime) -> list[str]:
+def _problems(
+    desk: Desk, connection: Connection, schedules: dict[str, Schedule], at_work: list[Json], now: datetime
+) -> list[str]:
     """A broken plugin or a failed alert may name any handler."""
     found = list(calendar_troubles(schedules, now))
     if desk.repository.settings.broker_url:
-        found += workers.troubles(workers.listed(connection), schedules)
+        found += workers.troubles(at_work, schedules)
     if desk.access.allows_all(Role.VIEWER):
         unsent = select(alert.c.error).where(alert.c.not_before.is_not(None), alert.c.error.is_not(None))
         found += desk.plugins.problems

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.operations.access import NotFound
 from tminus.operations.desk import Desk, Subject, checked_reason, nothing_ran
 from tminus.reconcile import findings, report
-from tminus.store import trail
+from tminus.store import history, trail
 from tminus.store.break_tables import IS_OPEN, break_, reconciled, series
 from tminus.store.executions import storable
 from tminus.store.tables import duty, execution, instance, run
 
-_NAME = select(execution.c.name).where(execution.c.job_execution_id == instance.c.job_execution_id)
+_NAME = select(execution.c.name).where(history.IS_LATEST)
 
 
 def days_of(desk: Desk, subject: Subject) -> list[Any]:
@@ -41,9 +41,8 @@ def _days(desk: Desk, instances: list[int]) -> list[Any]:
 
 def page(desk: Desk, days: Sequence[Any], everything: bool, skip: int, limit: int) -> list[Json]:
     def of(day: Any) -> Json:
-        wanted = [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
         count = desk.repository.db.read(lambda c: findings.open_count(c, day.series, day.business_date))
-        found = findings.listed(desk.repository.db, *wanted, skip=skip, limit=limit)
+        found = findings.listed(desk.repository.db, *_wanted(day, everything), skip=skip, limit=limit)
         return {"step": day.step_name, "summary": day.summary, "open_breaks": count, "breaks": list(found)}
 
     return list(map(of, days))
@@ -51,8 +50,13 @@ def page(desk: Desk, days: Sequence[Any], everything: bool, skip: int, limit: in
 
 def listed(desk: Desk, days: Sequence[Any], everything: bool) -> Iterator[Json]:
     for day in days:
-        wanted = [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
-        yield from (row | whose(day) for row in findings.listed(desk.repository.db, *wanted))
+        yield from (
+            row | whose(day) for row in findings.listed(desk.repository.db, *_wanted(day, everything))
+        )
+
+
+def _wanted(day: Any, everything: bool) -> list[ColumnElement[bool]]:
+    return [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
 
 
 def whose(day: Any) -> Json:

@@ -54,17 +54,14 @@ def abandon(desk: Desk, subject: Subject, remove_rows: bool, reason: str | None)
         if steering.give_up(desk, owed, subject.parameters, reason):
             desk.record("abandon", subject.name, day, reason)
             return f"{subject.name} {day}", Abandoned(only_the_reload=False)
-    found = desk.execution(subject)
-    latest = history.executions(
-        desk.repository, tables.execution.c.job_instance_id == found.job_instance_id, limit=1
-    )[0]
+    latest = desk.latest_attempt(subject)
     has_open_reload = latest.purpose == Purpose.RELOAD and latest.status != State.COMPLETED
     if latest.state == State.COMPLETED and (remove_rows or not has_open_reload):
         raise Refused(f"{name_of(latest)} is complete; to replace its rows, use run --reload --reason TEXT")
     abandoned = batch.abandon(context_of(desk, latest, checked_reason(reason)), remove_rows)
     if not abandoned.only_the_reload:
         launched = (tables.execution.c.run_id == tables.run.c.id) & same_duty(tables.run, tables.duty.c)
-        its_duties = exists().where(launched, tables.execution.c.job_instance_id == found.job_instance_id)
+        its_duties = exists().where(launched, tables.execution.c.job_instance_id == latest.job_instance_id)
         steering.give_up(desk, its_duties, {}, reason)
     return name_of(latest), abandoned
 

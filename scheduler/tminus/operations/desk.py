@@ -82,14 +82,7 @@ class Desk:
         found = history.latest_executions(self.repository, subject.name, day)
         if not found and not history.days(self.repository, subject.name, 1):
             self.plugins.handler(subject.name)  # is the name wrong?
-        return [
-            row
-            for row in found
-            if all(
-                json.loads(row.parameters).get(name, value) == value
-                for name, value in subject.parameters.items()
-            )
-        ]
+        return [row for row in found if has_parameters(row, subject.parameters)]
 
     def execution(self, subject: Subject) -> Any:
         found = self.executions(subject)
@@ -101,6 +94,17 @@ class Desk:
         if not found:
             raise nothing_ran(subject)
         return found[0]
+
+    def latest_attempt(self, subject: Subject) -> Any:
+        """The last execution of the subject's instance."""
+        of_instance = tables.execution.c.job_instance_id == self.execution(subject).job_instance_id
+        return history.executions(self.repository, of_instance, limit=1)[0]
+
+
+def has_parameters(instance: Any, given: dict[str, str]) -> bool:
+    """Those that do not identify it make no difference."""
+    identity = json.loads(instance.parameters)
+    return all(identity.get(name, value) == value for name, value in given.items())
 
 
 def nothing_ran(subject: Subject) -> UsageError:

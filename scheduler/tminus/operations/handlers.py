@@ -1,6 +1,5 @@
 """One handler: its schedule, its dates, and what a run would replace."""
 
-import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.operations import board
-from tminus.operations.desk import Desk
+from tminus.operations.desk import Desk, has_parameters
 from tminus.operations.orders import Order, requests_for
 from tminus.operations.overview import describe
 from tminus.operations.standing import undone_of
@@ -96,8 +95,7 @@ def plan(desk: Desk, order: Order) -> list[Json]:
         IS_LATEST, instance.c.job_instance_id.in_(union(launched, named))
     )
     for row in desk.repository.db.read(lambda connection: connection.execute(query).all()):
-        identity = json.loads(row.parameters)
-        if all(identity.get(name, value) == value for name, value in order.parameters.items()):
+        if has_parameters(row, order.parameters):
             dates[row.day]["complete"] += row.state == State.COMPLETED
             dates[row.day]["rows"] += row.written_count
     return list(dates.values())

@@ -12,7 +12,7 @@ import msgspec
 from tminus.core.errors import Refused, TminusError, UsageError, describe
 from tminus.core.process import prepare_process
 from tminus.core.settings import Settings
-from tminus.operations.access import NotFound
+from tminus.operations.access import Access, NotFound
 from tminus.operations.desk import Desk
 from tminus.runners.listing import Listing
 from tminus.schedule.handlers import Handler
@@ -20,7 +20,7 @@ from tminus.store.repository import Repository
 from tminus.workspace.plugins import Plugins
 
 
-class ListedPlugins(Plugins):
+class _ListedPlugins(Plugins):
     """Its handlers have their schedules, and cannot be called."""
 
     def __init__(self, folder: Path, listing: Listing) -> None:
@@ -33,6 +33,12 @@ class ListedPlugins(Plugins):
         if name not in self.handlers:
             raise NotFound(f"the workspace has no handler or job {name!r} that can be imported")
         return self.handlers[name]
+
+
+def listed_desk(repository: Repository, listing: Listing, user: str, access: Access) -> Desk:
+    desk = Desk(repository, user, access=access)
+    desk.plugins = _ListedPlugins(Path(repository.settings.workspace), listing)
+    return desk
 
 
 def _refuse(*_arguments: object) -> NoReturn:

@@ -87,7 +87,7 @@ def reconciliations(desk: Desk, wanted: Filter) -> list[Json]:
         reconciled, instance.c.job_name, instance.c.parameters, execution.c.job_execution_id
     ).where(
         reconciled.c.job_instance_id == instance.c.job_instance_id,
-        instance.c.job_execution_id == execution.c.job_execution_id,
+        history.IS_LATEST,
         *which,
     )
     query = query.order_by(reconciled.c.job_instance_id.desc()).limit(wanted.limit)

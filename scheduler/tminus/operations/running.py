@@ -17,7 +17,7 @@ from tminus.runners.execute import Report, execute, log_ending, logging_for, rec
 from tminus.schedule import queue
 from tminus.schedule.handlers import Handler
 from tminus.schedule.policy import parameters_of
-from tminus.store import history, runs, tables
+from tminus.store import history, runs
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.runs import Request
 from tminus.workspace.plugins import launching
@@ -60,7 +60,7 @@ def exit_status(reports: list[Report], is_range: bool) -> int:
 
 def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
     """Ask again for what an execution's run asked for."""
-    latest = _latest_attempt(desk, subject)
+    latest = desk.latest_attempt(subject)
     if error := _refusal(desk, latest):
         log_ending(report := Report(latest.business_date, error))
         return report
@@ -73,7 +73,7 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
 
 def queue_restart(desk: Desk, subject: Subject) -> list[Json]:
     """The same, for the service to carry out."""
-    latest = _latest_attempt(desk, subject)
+    latest = desk.latest_attempt(subject)
     if error := _refusal(desk, latest):
         raise error
     desk.access.require(latest.name, Role.OPERATOR)
@@ -81,12 +81,6 @@ def queue_restart(desk: Desk, subject: Subject) -> list[Json]:
     if latest.run_id is None and not handler.is_a_job:
         raise Refused(f"it was launched from Python; run the date, or use tminus restart {subject.name}")
     return _queue(desk, handler, [_request_again(desk, latest, handler, subject.parameters)])
-
-
-def _latest_attempt(desk: Desk, subject: Subject) -> Any:
-    repository, found = desk.repository, desk.execution(subject)
-    of_instance = tables.execution.c.job_instance_id == found.job_instance_id
-    return history.executions(repository, of_instance, limit=1)[0]
 
 
 def _refusal(desk: Desk, latest: Any) -> Refused | None:

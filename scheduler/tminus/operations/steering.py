@@ -12,6 +12,7 @@ from tminus.operations.desk import Desk, Subject, checked_reason
 from tminus.operations.orders import matching
 from tminus.runners.cutting import cut
 from tminus.schedule import alerts, endings, roster
+from tminus.schedule.handlers import Handler
 from tminus.schedule.policy import parameters_of
 from tminus.store import runs
 from tminus.store.duties import Outcome, same_duty
@@ -32,9 +33,7 @@ def resume(desk: Desk, name: str) -> None:
 
 def set_cron(desk: Desk, name: str, cron: str | None, reason: str | None) -> None:
     """In place of the code's schedule, which None puts back."""
-    handler, note, now = desk.plugins.handler(name), _by("set", desk, reason), datetime.now(UTC)
-    if handler.is_a_job:
-        raise UsageError(f"{name} is a job, and has no schedule; name its handler")
+    handler, note, now = _scheduled(desk, name), _by("set", desk, reason), datetime.now(UTC)
     if cron is not None and not (
         0 < len(cron) <= 200 and roster.with_cron(handler.schedule, cron).next_tick(now)
     ):
@@ -43,11 +42,16 @@ def set_cron(desk: Desk, name: str, cron: str | None, reason: str | None) -> Non
     desk.record("set schedule" if cron else "reset schedule", name, None, cron, reason)
 
 
+def _scheduled(desk: Desk, name: str) -> Handler:
+    if (handler := desk.plugins.handler(name)).is_a_job:
+        raise UsageError(f"{name} is a job, and has no schedule; name its handler")
+    return handler
+
+
 def _set_pause(desk: Desk, name: str, note: str | None) -> None:
     # One whose plugin is broken can be paused too.
     if name not in desk.repository.db.read(roster.rows):
-        if (handler := desk.plugins.handler(name)).is_a_job:
-            raise UsageError(f"{name} is a job, and has no schedule; name its handler")
+        handler = _scheduled(desk, name)
         runs.in_turn(
             desk.repository, lambda c: roster.sync(c, {name: handler.schedule}, False, datetime.now(UTC))
         )

@@ -10,7 +10,7 @@ lazy import kombu
 lazy from celery import Celery
 lazy from kombu.exceptions import KombuError
 
-from tminus.core.errors import Outage, TminusError, UsageError
+from tminus.core.errors import Outage, UsageError
 from tminus.core.secrets import mask
 from tminus.core.settings import Settings
 
@@ -70,8 +70,6 @@ def connected(settings: Settings) -> Iterator[Any]:
             connection.ensure_connection(max_retries=0)
             yield connection
         except known as error:
-            if isinstance(error, TminusError):
-                raise
             raise Outage(mask(f"the broker at {connection.as_uri()} does not answer: {error}")) from None
 
 

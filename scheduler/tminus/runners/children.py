@@ -16,6 +16,7 @@ import msgspec
 from tminus.core.errors import TminusError
 from tminus.core.settings import Settings
 from tminus.runners.listing import Listing
+from tminus.store.backends.base import Backend
 lazy from tminus.runners import child
 
 _LISTING_SECONDS = 120
@@ -25,8 +26,9 @@ _IDLE_SECONDS = 1
 Attempt = tuple[int, int]  # a run's id, and which attempt at it
 
 
-def preload(*modules: str) -> None:
+def preload(backend: Backend) -> None:
     """Before the first child starts."""
+    modules = type(backend).__module__, f"sqlalchemy.dialects.{backend.kind}"
     _processes.set_forkserver_preload(["__main__", __name__, *modules, "tminus.runners.preload"])
 
 

@@ -20,7 +20,7 @@ from tminus.core.status import BREAKS, State
 from tminus.schedule.endings import Result, conclude
 from tminus.schedule.handlers import Handler
 from tminus.schedule.policy import Schedule, parameters_of
-from tminus.schedule.progress import subject_of
+from tminus.schedule.progress import already_done
 from tminus.schedule.run import Run
 from tminus.store import duties, runs
 from tminus.store.repository import Repository
@@ -145,9 +145,7 @@ def execute(
             log.info("run started", database=repository.db.address, **named)
         try:
             if request.is_plain and repository.db.read(lambda c: duties.was_done_by_an_executor(c, request)):
-                raise AlreadyComplete(
-                    f"{subject_of(request)} is done; to run it again, add --reload --reason TEXT"
-                )
+                raise already_done(request)
             handler.function(run)
         except (Exception, Stopped, SystemExit) as error:
             raised = error

@@ -161,15 +161,19 @@ def _choice[Choice](option: str, given: Choice, choices: object) -> Choice:
     return given
 
 
+def _one_or_many(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
 def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    names = _one_or_many(given)
     if not all(isinstance(name, str) for name in names):
         raise UsageError('after takes the names of handlers, as in after=["settlement"]')
     return names
 
 
 def _addresses(given: str | Iterable[str]) -> tuple[str, ...]:
-    addresses = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    addresses = _one_or_many(given)
     for wrong in (each for each in addresses if not (isinstance(each, str) and ADDRESS.fullmatch(each))):
         raise UsageError(f"alert_to takes mail addresses, found {wrong!r}")
     return addresses

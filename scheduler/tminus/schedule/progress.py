@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection
 
+from tminus.core.errors import AlreadyComplete
 from tminus.core.status import State
 from tminus.schedule.policy import label_of
 from tminus.store import runs
@@ -43,6 +44,10 @@ def progress(done: int, total: int, kind: str, undone: Sequence[str]) -> str:
 
 def subject_of(row: Any) -> str:
     return " ".join(filter(None, (row.name, row.slot, label_of(row.member))))
+
+
+def already_done(row: Any) -> AlreadyComplete:
+    return AlreadyComplete(f"{subject_of(row)} is done; to run it again, add --reload --reason TEXT")
 
 
 def command_for(verb: str, row: Any) -> str:

@@ -111,6 +111,8 @@ break_ = Table(
 
 IS_OPEN = break_.c.is_break & break_.c.resolved_at.is_(None)
 
+OF_ITS_DAY = (break_.c.series == reconciled.c.series) & (break_.c.business_date == reconciled.c.business_date)
+
 resolution = Table(
     "tminus_resolution",
     in_repository,

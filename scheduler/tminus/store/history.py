@@ -11,7 +11,7 @@ from tminus.core.accounting import Json
 from tminus.core.changes import living_form
 from tminus.core.status import WITH_BREAKS, Purpose, State
 from tminus.store import contexts, tables
-from tminus.store.break_tables import IS_OPEN, break_, reconciled
+from tminus.store.break_tables import IS_OPEN, OF_ITS_DAY, reconciled
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import STEP_COUNTS
 from tminus.store.tables import execution, fetched_file, instance, run
@@ -56,8 +56,7 @@ def is_named(name: str) -> ColumnElement[bool]:
 
 def latest_executions(repository: Repository, name: str, day: date | None) -> list[Any]:
     """One for each instance of the name and date."""
-    is_latest = execution.c.job_execution_id == instance.c.job_execution_id
-    return executions(repository, is_latest, is_named(name), instance.c.business_date == day)
+    return executions(repository, IS_LATEST, is_named(name), instance.c.business_date == day)
 
 
 def days(repository: Repository, name: str | None, limit: int) -> list[Json]:
@@ -77,9 +76,7 @@ def days(repository: Repository, name: str | None, limit: int) -> list[Json]:
     rows = _rows(repository, query.limit(limit))
     wanted = select(_days).where(_days.c.job_instance_id.in_([row.job_instance_id for row in rows]))
     views = {view.job_instance_id: view for view in _rows(repository, wanted)}
-    is_open = sa.exists().where(
-        break_.c.series == reconciled.c.series, break_.c.business_date == reconciled.c.business_date, IS_OPEN
-    )
+    is_open = sa.exists().where(OF_ITS_DAY, IS_OPEN)
     broken = select(reconciled.c.job_instance_id).where(reconciled.c.job_instance_id.in_(views), is_open)
     with_breaks = {row.job_instance_id for row in _rows(repository, broken)}
     return [

@@ -1,13 +1,12 @@
 """What the console has of the service that it runs in."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from tminus.operations.access import Access
 from tminus.operations.desk import Desk
-from tminus.operations.listed import ListedPlugins
+from tminus.operations.listed import listed_desk
 from tminus.runners.listing import Listing
 from tminus.store.repository import Repository
 
@@ -26,6 +25,4 @@ class Site:
         return self.repository
 
     def desk(self, user: str, access: Access) -> Desk:
-        desk = Desk(self.current_repository(), user, access=access)
-        desk.plugins = ListedPlugins(Path(self.repository.settings.workspace), self._listing())
-        return desk
+        return listed_desk(self.current_repository(), self._listing(), user, access)

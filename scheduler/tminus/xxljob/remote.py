@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 from sqlalchemy import select
 
-from tminus.core.errors import AlreadyComplete, NotYet, Outage, Stopped, TminusError, UsageError
+from tminus.core.errors import NotYet, Outage, Stopped, TminusError, UsageError
 from tminus.core.logs import log
 from tminus.schedule.handlers import handler as label
-from tminus.schedule.progress import subject_of
+from tminus.schedule.progress import already_done
 from tminus.schedule.run import Run
 from tminus.store.duties import Outcome, key_of, same_duty
 from tminus.store.moving_tables import call
@@ -100,7 +100,7 @@ class _Triggering:
         is_extra = run.options.reload or run.is_aside
         self._round, self._errand = owed.failures, str(run.options.run_id) if is_extra else key_of(owed)
         if owed.outcome == Outcome.DONE and not is_extra:
-            raise AlreadyComplete(f"{subject_of(owed)} is done; to run it again, add --reload --reason TEXT")
+            raise already_done(owed)
         calls.kill_the_unwanted(repository, call.c.job_id == self._job_id)
         for index, total, address in self._to_send():
             self._send(index, total, address)
