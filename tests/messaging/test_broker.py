@@ -140,6 +140,15 @@ def test_plain_json_on_redis_and_a_quorum_queue_are_read_and_their_rows_stay(off
     assert (office.ids(), office.ids(NEXT_DAY)) == ([1], [2])
 
 
+def test_a_queue_is_not_read_into_a_file(office, broker, name):
+    office.define(
+        f"pay = Job('pay', ChunkStep('load', reader=QueueReader('{name}'), writer=FileWriter('out.csv')))"
+    )
+    broker.send(name, '{"id": 1}', message_id="1")
+    assert "half-written file" in office.run(expect=2)["message"]
+    assert len(broker.take_all(name)) == 1
+
+
 def test_secrets_come_from_files(office, redis):
     office.write("secrets/TMINUS_BROKER_URL", redis.url + "\n")
     office.settings["TMINUS_SECRETS_DIR"] = "secrets"

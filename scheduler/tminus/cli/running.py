@@ -87,8 +87,9 @@ def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
 def _send_alerts(desk: Desk) -> None:
     """There may be no service to do it. What fails here stays in the outbox."""
     if desk.repository.settings.alerts.targets:
-        with suppress(TminusError, Stopped):
-            alerts.deliver(desk.repository, since=desk.opened_at)
+        with suppress(TminusError, Stopped), plugins_muted():
+            schedules = {name: each.schedule for name, each in desk.plugins.handlers.items()}
+            alerts.deliver(desk.repository, desk.opened_at, schedules)
     if desk.repository.settings.broker_url:
         try:
             relay(desk.repository)

@@ -3,7 +3,7 @@
 import http.client
 import re
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -16,12 +16,14 @@ from tminus.core.errors import TminusError, UsageError
 from tminus.core.logs import log
 from tminus.core.secrets import mask
 from tminus.core.settings import AlertSettings
+from tminus.schedule import roster
 from tminus.schedule.fires import schedule_of
+from tminus.schedule.policy import Schedule
 from tminus.store import outbox
 from tminus.store.checkpoints import digest
 from tminus.store.outbox import Kind
 from tminus.store.repository import Repository
-from tminus.store.tables import Moment, alert, handler
+from tminus.store.tables import Moment, alert
 
 _SENDING = timedelta(minutes=2)  # if the sender dies, another takes the alert after this long
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 300
@@ -30,11 +32,17 @@ _TONES = {Kind.RECOVERED: "success", Kind.FAILED: "failure", Kind.LATE: "failure
 _ANY_DUE = select(alert.c.id).where(alert.c.not_before <= bindparam("now", type_=Moment())).limit(1)
 
 
-def deliver(repository: Repository, since: datetime | None = None) -> None:
-    """A command sends only those `since` it began, as its URLs may not be the service's."""
+def deliver(
+    repository: Repository, since: datetime | None = None, own: Mapping[str, Schedule] | None = None
+) -> None:
+    """A command sends only those `since` it began, as its URLs may not be the service's.
+
+    It brings its `own` schedules, which no service may have stored yet.
+    """
     database, urls, now = repository.db, repository.settings.alerts.targets, datetime.now(UTC)
     if not database.read(lambda connection: connection.scalar(_ANY_DUE, {"now": now})):
         return
+    schedules = {name: schedule_of(row) for name, row in database.read(roster.rows).items()} | dict(own or {})
     behind: set[tuple[str, str]] = set()  # a recovery must not overtake its failure
     down: set[str] = set()
     for row in database.read(lambda connection: outbox.find(connection, alert.c.not_before.is_not(None))):
@@ -46,7 +54,8 @@ def deliver(repository: Repository, since: datetime | None = None) -> None:
             and row.created_at >= (since or row.created_at)
             and (taken := database.write(partial(_take, row)))
         ):
-            failed = _send_to_each(repository, taken, ready, has_more=ready != owed)
+            copies = schedules.get(row.topic.partition(" ")[0], Schedule()).alert_to
+            failed = _send_to_each(repository, taken, ready, copies, has_more=ready != owed)
             down |= failed
             owed = [url for url in owed if url in failed or url not in ready]
         elif not (row.attempts or row.not_before <= now):
@@ -63,12 +72,11 @@ def _take(row: Any, connection: Connection) -> Any:
     return None
 
 
-def _send_to_each(repository: Repository, row: Any, urls: list[str], has_more: bool) -> set[str]:
+def _send_to_each(
+    repository: Repository, row: Any, urls: list[str], copies: Sequence[str], has_more: bool
+) -> set[str]:
     """Returns the URLs that failed."""
     body, errors = "\n".join(row.details) or row.title, {}
-    owner = select(handler).filter_by(name=row.topic.partition(" ")[0])
-    found = repository.db.read(lambda connection: connection.execute(owner).first())
-    copies = schedule_of(found).alert_to if found else ()
     if row.attempts == 1:
         log.warning("alert", title=row.title, body=body)
     for url in urls:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, select
 from tminus.batch.chunks import Chunk, OpenReader, OpenWriter, Origin, Reader, Writer
 from tminus.batch.code.faults import Faults
 from tminus.batch.code.function_writer import OpenFunction
+from tminus.batch.steps import chunk_step_in
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.matching import Mismatch, match
 from tminus.core.accounting import Json, Reject
@@ -49,6 +50,12 @@ class QueueReader(Reader):
         return False
 
     def open(self, faults: Faults, shape: Shape, database: Database) -> OpenReader:
+        step = chunk_step_in(faults.step.job.definition.step(faults.step.name.partition(":")[0]))
+        if step and step.output.paths(faults.step):
+            raise UsageError(
+                f"once acknowledged, the messages of {self.queue} would exist only in a half-written file; "
+                "write them to a table, and export that in a later step"
+            )
         return _OpenQueue(self, faults, shape, database)
 
 
