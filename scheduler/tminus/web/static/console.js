@@ -1,4 +1,5 @@
-// Every page works without this. It shows times in the reader's zone, and keeps the live parts fresh.
+// Every page works without this.
+// It shows times in the reader's zone, labels the cells that a phone stacks, and keeps the live parts fresh.
 
 const main = document.querySelector("main");
 const clock = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium" });
@@ -9,6 +10,12 @@ function dress(root) {
   for (const time of root.querySelectorAll("time[datetime]")) {
     time.title = time.textContent;
     time.textContent = clock.format(new Date(time.dateTime));
+  }
+  for (const table of root.querySelectorAll("table[data-lead]")) {
+    const headings = table.tHead.rows[0].cells;
+    for (const cell of table.querySelectorAll("td")) {
+      if (cell.cellIndex >= table.dataset.lead) cell.dataset.label = headings[cell.cellIndex].textContent;
+    }
   }
 }
 
