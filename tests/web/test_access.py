@@ -3,8 +3,8 @@
 import re
 import subprocess
 
-from tests.support.office import DAY
-from tests.support.workspace import TMINUS, environment
+from tests.support.office import DAY, NEXT_DAY, lines
+from tests.support.workspace import TMINUS, environment, wait_until
 from tests.web.console import HANDLER, PASSWORD, Console
 from tminus.web import actions, api, login, monitoring, pages
 
@@ -72,6 +72,50 @@ def test_every_route_with_every_role(each_office):
             assert (_CARD in shown) == (rank > 2 and path.endswith("rejects.csv")), case
             is_page = "html" in answer.headers.get("content-type", "")
             assert not (is_page and re.search("<b>x|<i>", shown)), case
+
+
+def test_a_sensitive_key_of_a_break_is_masked_for_viewers(each_office):
+    (office := each_office).define(
+        _JOB.replace('key="id"', 'key="card"').replace("Side(table)", 'Side("pay")')
+    )
+    office.deliver(f"id,card,amount\n1,{_CARD},1.00\n")
+    office.run()
+    [found] = office.ask("breaks")
+    console = Console(office, **_USERS)
+    for who in ("viewer", "operator"):
+        for path in (
+            "/executions/1/breaks",
+            "/api/v1/executions/1/breaks",
+            "/api/v1/executions/1/report.csv",
+        ):
+            text = console.api(who, prefix="").get(path).text
+            assert "7890" in text
+            assert (_CARD in text, found["break_id"] in text) == (who == "operator",) * 2, (who, path)
+
+
+def test_causes_and_logs_name_no_handler_that_is_out_of_sight(office):
+    office.define(HANDLER, "handlers/pay.py")
+    office.define("@handler('export', after='pay')\ndef work(run): pass", "handlers/export.py")
+    office.deliver(lines(1))
+    office.run()
+    office.run(name="export")
+    office.reload()
+    office.ask("trigger", name="export", day=NEXT_DAY)
+    console = Console(office, before=("admin", "pay"), after=("admin", "export"), both=("viewer", "*"))
+    wait_until(lambda: "HELD" in office.run_states())
+
+    def seen_by(who):
+        paths = [
+            f"/{kind}/{n}{log}" for kind in ("runs", "executions") for n in "1234" for log in ("", "/log")
+        ]
+        paths += [f"/handlers/export/dates/{day}" for day in (DAY, NEXT_DAY)]
+        paths += ["/runs", "/executions", "/audit", f"/board?until={NEXT_DAY}"]
+        return "".join(console.api(who).get(path).text for path in paths)
+
+    assert all(words in seen_by("both") for words in ("waits for pay", f"pay {DAY} was", f"export {DAY} is"))
+    assert "waits for ***" in seen_by("after")
+    assert "pay" not in seen_by("after")
+    assert "export" not in seen_by("before")
 
 
 def test_logins_need_their_form_are_limited_and_can_be_ended(office):

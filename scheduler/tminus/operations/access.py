@@ -1,13 +1,17 @@
 """Roles: what someone may see and do, by handler."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from typing import Any
 
 from tminus.core.errors import UsageError
 
 ALL = "*"
+# How causes and log lines name a handler: before a date, perhaps in a list.
+_NAMED = re.compile(r"(?<![\w.-])[\w.-]{1,100}+(?=(?:, [\w.-]++){0,100} (?:\d{4}-\d\d-\d\d|--date))")
 
 
 class NotFound(UsageError):
@@ -48,3 +52,13 @@ class Access:
             raise NotFound("there is nothing here")
         if not self.allows(name, role):
             raise Forbidden(f"this needs the role {role} for {name}")
+
+
+def without_names(report: Any, hidden: Collection[str]) -> Any:
+    if isinstance(report, dict):
+        return {key: without_names(part, hidden) for key, part in report.items()}
+    if isinstance(report, list):
+        return [without_names(part, hidden) for part in report]
+    if type(report) is str:
+        return _NAMED.sub(lambda name: "***" if name[0] in hidden else name[0], report)
+    return report

@@ -12,7 +12,7 @@ from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import Purpose, State
 from tminus.operations.access import Role
-from tminus.operations.desk import Desk
+from tminus.operations.desk import Desk, screened
 from tminus.operations.records import run_line
 from tminus.operations.standing import MISSING, entry, standings
 from tminus.schedule import roster, workers
@@ -67,6 +67,7 @@ def schedules_of(desk: Desk, known: dict[str, Any]) -> dict[str, Schedule]:
     return {name: found[name] for name in sorted(found) if desk.access.allows(name)}
 
 
+@screened
 def board(desk: Desk, until: date | None = None, page: int = 0) -> Json:
     now = datetime.now(UTC)
 

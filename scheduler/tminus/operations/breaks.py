@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
-from tminus.operations.access import NotFound
-from tminus.operations.desk import Desk, Subject, checked_reason, nothing_ran
+from tminus.operations.access import NotFound, Role
+from tminus.operations.desk import Desk, Subject, checked_reason, nothing_ran, screened
 from tminus.reconcile import findings, report
 from tminus.store import history, trail
 from tminus.store.break_tables import IS_OPEN, break_, reconciled, series
@@ -42,7 +43,8 @@ def _days(desk: Desk, instances: list[int]) -> list[Any]:
 def page(desk: Desk, days: Sequence[Any], everything: bool, skip: int, limit: int) -> list[Json]:
     def of(day: Any) -> Json:
         count = desk.repository.db.read(lambda c: findings.open_count(c, day.series, day.business_date))
-        found = findings.listed(desk.repository.db, *_wanted(day, everything), skip=skip, limit=limit)
+        wanted, hidden = _wanted(day, everything), _hidden(desk, day)
+        found = findings.listed(desk.repository.db, *wanted, hidden=hidden, skip=skip, limit=limit)
         return {"step": day.step_name, "summary": day.summary, "open_breaks": count, "breaks": list(found)}
 
     return list(map(of, days))
@@ -59,10 +61,22 @@ def _wanted(day: Any, everything: bool) -> list[ColumnElement[bool]]:
     return [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
 
 
+def _hidden(desk: Desk, day: Any) -> list[str]:
+    """Only those who may resolve a break see its sensitive values. Its id is a digest of them."""
+    if not day.sensitive or desk.access.allows(desk.repository.db.read(partial(_name, day)), Role.OPERATOR):
+        return []
+    return [*day.sensitive, "break_id"]
+
+
+def _name(day: Any, connection: Connection) -> Any:
+    return connection.scalar(_NAME.where(instance.c.job_instance_id == day.job_instance_id))
+
+
 def whose(day: Any) -> Json:
     return {"step": day.step_name, "parameters": json.loads(day.parameters)}
 
 
+@screened
 def staleness(desk: Desk, days: Sequence[Any]) -> Any:
     """Why the result may no longer hold."""
     its_runs = select(run.c.name).where(
@@ -92,7 +106,7 @@ def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str
                 f"that date has no break {unknown}; its values may have changed, so list them again"
             )
         findings.resolve(connection, sorted(here), None if reopen else desk.user, note)
-        name = connection.scalar(_NAME.where(instance.c.job_instance_id == days[0].job_instance_id))
+        name = _name(days[0], connection)
         action, which = "reopen" if reopen else "resolve", " ".join(sorted(here))
         trail.record(connection, desk.user, action, name, days[0].business_date, note, which)
         touched = {(row.series, row.business_date) for row in rows}
@@ -110,4 +124,4 @@ def write_report(desk: Desk, days: Sequence[Any], path: Path) -> None:
         raise UsageError(f"a report is .xlsx or .csv, found {path.name}")
     if len(days) != 1:
         raise UsageError("say which reconciliation you mean, by its execution, its account or its step")
-    report.write(desk.repository.db, days[0], path)
+    report.write(desk.repository.db, days[0], path, _hidden(desk, days[0]))

@@ -1,17 +1,18 @@
 """What every operation works with: the workspace, its repository, and who is asking."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate
 
 from sqlalchemy import select
 
 from tminus.core.errors import UsageError
 from tminus.core.names import this_user
-from tminus.operations.access import Access
+from tminus.operations.access import Access, without_names
 from tminus.schedule.dates import parse_date
 from tminus.store import history, tables, trail
 from tminus.store.eviction import evict_dead_owners
@@ -99,6 +100,22 @@ class Desk:
         """The last execution of the subject's instance."""
         of_instance = tables.execution.c.job_instance_id == self.execution(subject).job_instance_id
         return history.executions(self.repository, of_instance, limit=1)[0]
+
+
+def screened[**Given, Report](
+    operation: Callable[Concatenate[Desk, Given], Report],
+) -> Callable[Concatenate[Desk, Given], Report]:
+    """A run may wait for, or be made stale by, a handler that the user may not see."""
+
+    @wraps(operation)
+    def screen(desk: Desk, /, *arguments: Given.args, **options: Given.kwargs) -> Report:
+        report = operation(desk, *arguments, **options)
+        if not desk.access.allows_all():
+            names = desk.repository.db.read(lambda c: c.scalars(select(tables.handler.c.name)).all())
+            report = without_names(report, {name for name in names if not desk.access.allows(name)})
+        return report
+
+    return screen
 
 
 def has_parameters(instance: Any, given: dict[str, str]) -> bool:

@@ -10,7 +10,7 @@ from tminus.core.accounting import Json
 from tminus.core.status import UNDER_WAY
 from tminus.operations import records, rejects, reports
 from tminus.operations.access import Role
-from tminus.operations.desk import Desk, name_of
+from tminus.operations.desk import Desk, name_of, screened
 from tminus.schedule.policy import parameters_of
 from tminus.store import history, runs
 from tminus.store.break_tables import reconciled
@@ -35,6 +35,7 @@ def find_execution(desk: Desk, number: int, role: Role = Role.VIEWER) -> Any:
     return found[0]
 
 
+@screened
 def of_run(desk: Desk, row: Any) -> Json:
     alike = select(run).where(same_duty(run, row), run.c.id != row.id).order_by(run.c.id.desc())
     others = desk.repository.db.read(lambda connection: connection.execute(alike.limit(_OTHER_RUNS)).all())
@@ -50,14 +51,17 @@ def of_run(desk: Desk, row: Any) -> Json:
     }
 
 
+@screened
 def run_log(desk: Desk, row: Any) -> list[Json]:
     return read_run_lines(desk.repository.db, row.id, LOG_LINES)
 
 
+@screened
 def execution_log(desk: Desk, row: Any) -> list[Json]:
     return read_lines(desk.repository.db, row.run_id, row.job_execution_id, LOG_LINES)
 
 
+@screened
 def of_execution(desk: Desk, row: Any) -> Json:
     found = reports.of_execution(desk, row)
     has_reconciled = select(reconciled.c.series).filter_by(job_instance_id=row.job_instance_id).limit(1)

@@ -12,7 +12,7 @@ from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.operations import board
-from tminus.operations.desk import Desk, has_parameters
+from tminus.operations.desk import Desk, has_parameters, screened
 from tminus.operations.orders import Order, requests_for
 from tminus.operations.overview import describe
 from tminus.operations.standing import undone_of
@@ -54,6 +54,7 @@ def page(desk: Desk, name: str) -> Json:
     return desk.repository.db.read(read)
 
 
+@screened
 def day(desk: Desk, name: str, business_date: date) -> Json:
     """A line for each account, or for each fire of that date; those that are not done come first."""
 

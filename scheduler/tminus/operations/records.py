@@ -8,7 +8,7 @@ from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from tminus.core.accounting import Json
 from tminus.operations.access import Forbidden, Role
-from tminus.operations.desk import Desk, name_of
+from tminus.operations.desk import Desk, name_of, screened
 from tminus.reconcile import findings
 from tminus.reconcile.entries import Summary
 from tminus.schedule.policy import label_of
@@ -29,6 +29,7 @@ class Filter:
     limit: int = PAGE
 
 
+@screened
 def executions(desk: Desk, wanted: Filter) -> list[Json]:
     """The numbers first, which an index alone can give."""
     spring, own = desk.repository.spring.execution.c, execution.c
@@ -49,6 +50,7 @@ def execution_line(row: Any) -> Json:
     return named | own | history.ending(row) | vars(counts_of(row))
 
 
+@screened
 def runs(desk: Desk, wanted: Filter) -> list[Json]:
     which = _conditions(desk, wanted, *run.c["id", "name", "business_date", "state"])
     return list(map(run_line, _rows(desk, select(run).where(*which).order_by(run.c.id.desc()), wanted)))
@@ -68,6 +70,7 @@ def run_line(row: Any) -> Json:
     return {"run_id": row.id, "member": label_of(row.member)} | {name: getattr(row, name) for name in names}
 
 
+@screened
 def trail(desk: Desk, wanted: Filter) -> list[Json]:
     if not desk.access.allows_some(Role.ADMIN):
         raise Forbidden("the audit trail needs the role admin")

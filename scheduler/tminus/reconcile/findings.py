@@ -1,6 +1,6 @@
 """What reconciliation has recorded: summaries, breaks, and their resolutions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from tminus.core.accounting import Json, figure_text
+from tminus.core.masking import masked
 from tminus.reconcile.entries import Summary
 from tminus.reconcile.sides import KEY_MARK
 from tminus.store.break_tables import IS_OPEN, break_, reconciled, resolution, series
@@ -20,7 +21,7 @@ COLUMNS = [column.name for column in break_.columns if column.name not in _INTER
 
 
 def days(connection: Connection, *conditions: ColumnElement[bool]) -> list[Any]:
-    query = select(reconciled, *series.c["job_name", "step_name", "parameters"])
+    query = select(reconciled, *series.c["job_name", "step_name", "parameters", "sensitive"])
     query = query.where(reconciled.c.series == series.c.series, *conditions)
     return list(
         connection.execute(
@@ -48,7 +49,11 @@ def open_count(connection: Connection, series_id: str, day: date) -> int:
 
 
 def listed(
-    database: Database, *conditions: ColumnElement[bool], skip: int = 0, limit: int | None = None
+    database: Database,
+    *conditions: ColumnElement[bool],
+    hidden: Collection[str] = (),
+    skip: int = 0,
+    limit: int | None = None,
 ) -> Iterator[Json]:
     """In a steady order, with no transaction left open."""
     row = break_.c
@@ -59,7 +64,8 @@ def listed(
         query = select(row.id, *row[tuple(COLUMNS)]).where(row.id.in_(page))
         found = {each[0]: each[1:] for each in database.read(lambda c, query=query: c.execute(query).all())}  # type: ignore[misc]
         for values in filter(None, map(found.get, page)):
-            yield dict(zip(COLUMNS, map(_shown, values), strict=True))
+            shown = dict(zip(COLUMNS, map(_shown, values), strict=True))
+            yield shown | {name: masked(shown[name]) for name in hidden if shown[name]}
 
 
 def resolve(connection: Connection, break_ids: Sequence[str], by: str | None, note: str | None) -> None:

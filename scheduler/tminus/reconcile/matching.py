@@ -15,9 +15,8 @@ import pyarrow.compute as pc
 
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling, Unfit, read_value
-from tminus.core.errors import TminusError
 from tminus.reconcile.entries import EXACT, Class, Entry, Half, Rules, Summary, missing
-from tminus.reconcile.reading import add_up
+from tminus.reconcile.reading import BadValue, add_up
 from tminus.reconcile.sides import Day, Side
 from tminus.store.break_tables import SIDES
 
@@ -118,9 +117,7 @@ class Matcher:
             except ValueError:
                 moment = read_value(text, _TIME, Spelling())
         except Unfit as unfit:
-            raise TminusError(
-                f"in the {SIDES[number]}, the time of {key!r} {unfit}, found {text!r}"
-            ) from None
+            raise BadValue(SIDES[number], "time", key, f"{unfit}, found {text!r}") from None
         if its_own and not moment.tzinfo:
             moment = moment.replace(tzinfo=ZoneInfo(its_own))
         return (moment.astimezone(zone or UTC) if moment.tzinfo else moment).replace(tzinfo=None)

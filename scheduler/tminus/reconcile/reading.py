@@ -25,6 +25,11 @@ _TEXTS = pa.schema(
 _BATCH_ROWS = 5000
 
 
+class BadValue(TminusError):
+    def __init__(self, side: str, name: str, key: str | None, reason: str) -> None:
+        super().__init__(f"in the {side}, the {name} of {key!r} {reason}")
+
+
 def batches(
     selection: Selection, sql: str, values: Mapping[str, Any], check: Callable[[], None]
 ) -> Iterator[pa.RecordBatch]:
@@ -49,7 +54,7 @@ def _typed(selection: Selection, rows: pa.RecordBatch) -> pa.RecordBatch:
         for row, reason in problems.items():
             if rows[name][row].as_py() == TOO_LARGE:
                 reason = "is a float that is too large to hold cents; store it as a decimal or as text"
-            raise TminusError(f"in the {selection.name}, the {name} of {rows['key'][row].as_py()!r} {reason}")
+            raise BadValue(selection.name, name, rows["key"][row].as_py(), reason)
     return pa.record_batch(columns)
 
 

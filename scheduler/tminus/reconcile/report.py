@@ -1,7 +1,7 @@
 """A date's report, as xlsx and as CSV: the summary, and then the breaks."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from itertools import islice
@@ -34,9 +34,11 @@ def write_both(database: Database, day: Any) -> None:
         write(database, day, Path(day.report + ending))
 
 
-def write(database: Database, day: Any, path: Path) -> None:
+def write(database: Database, day: Any, path: Path, hidden: Collection[str] = ()) -> None:
     """It gets its name once it is whole."""
-    breaks = findings.listed(database, findings.of_day(day.series, day.business_date), break_.c.is_break)
+    breaks = findings.listed(
+        database, findings.of_day(day.series, day.business_date), break_.c.is_break, hidden=hidden
+    )
     part = path.with_name(f".{uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +88,7 @@ def _fill(sheet: Any, names: list[str], rows: Iterable[Json], bold: Any, money: 
         for place, name, is_money in columns:
             if (value := row[name]) is None:
                 continue
-            if is_money and len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS:
+            if is_money and "*" not in value and len(Decimal(value).as_tuple().digits) <= _EXACT_DIGITS:
                 sheet.write_number(number, place, Decimal(value), money)
             elif isinstance(value, int):
                 sheet.write_number(number, place, value)

@@ -7,10 +7,12 @@ from decimal import Decimal, InvalidOperation
 from zoneinfo import ZoneInfo
 
 from tminus.batch.context import StepContext
+from tminus.batch.job import Job
 from tminus.batch.steps import Tasklet
 from tminus.core.errors import UsageError
 from tminus.reconcile.entries import FIELDS, Rules
 from tminus.reconcile.sides import Side
+from tminus.store.break_tables import SIDES
 lazy from tminus.reconcile import work
 
 
@@ -70,6 +72,12 @@ class Reconcile(Tasklet):
     @property
     def key_columns(self) -> list[str]:
         return [self.key] if isinstance(self.key, str) else list(self.key)
+
+    def sensitive(self, job: Job) -> list[str]:
+        """The columns of its breaks that hold sensitive values."""
+        names = self.statement.sensitive(job) | self.ledger.sensitive(job)
+        key = ["match_key"] * any(part.lower() in names for part in self.key_columns)
+        return [*key, *(f"{side}_{name}" for side in SIDES for name in FIELDS if name in names)]
 
     @property
     def rules(self) -> Rules:

@@ -15,8 +15,9 @@ from sqlalchemy.exc import IntegrityError
 
 from tminus.batch.context import StepContext
 from tminus.batch.flows.routes import gravest
-from tminus.core.errors import BadFile, NotYet, UsageError
+from tminus.core.errors import BadFile, NotYet, TminusError, UsageError
 from tminus.core.logs import log
+from tminus.core.masking import without_quoted
 from tminus.core.parameters import ACCOUNT, BUSINESS_DATE
 from tminus.core.status import BREAKS, WITH_BREAKS, State, Status
 from tminus.reconcile import findings, report
@@ -25,6 +26,7 @@ from tminus.reconcile.cutoff import Cutoff
 from tminus.reconcile.entries import Class, Entry, Summary
 from tminus.reconcile.matching import Matcher
 from tminus.reconcile.origins import Loader, Origins
+from tminus.reconcile.reading import BadValue
 from tminus.reconcile.records import Series
 from tminus.reconcile.sides import Day, Selection, Side
 from tminus.reconcile.step import Reconcile
@@ -39,6 +41,15 @@ _STORED_AT_ONCE = 10_000
 
 
 def reconcile(definition: Reconcile, step: StepContext) -> None:
+    try:
+        _reconcile(definition, step)
+    except BadValue as error:
+        if definition.sensitive(step.job.definition):
+            raise TminusError(without_quoted(str(error))) from None
+        raise
+
+
+def _reconcile(definition: Reconcile, step: StepContext) -> None:
     job, sides = step.job, (definition.statement, definition.ledger)
     if not (day := step.parameters.business_date):
         raise UsageError(f"the step {step.name!r} needs its job to have a business date")
@@ -143,7 +154,8 @@ def _store(
 ) -> None:
     mine, connection = _series(step), step.connection
     row, of_series = reconciled.c, reconciled.c.series == mine.id
-    connection.execute(select(series).filter_by(series=mine.id).with_for_update())
+    sensitive = definition.sensitive(step.job.definition)
+    connection.execute(update(series).filter_by(series=mine.id).values(sensitive=sensitive))  # takes its lock
     dates = {day, *connection.scalars(select(row.business_date).where(of_series))}
     cutoff = Cutoff(mine, list(dates), day, definition.later_dates, definition.rules)
     cutoff.note_keys(connection)

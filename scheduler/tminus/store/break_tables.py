@@ -67,6 +67,7 @@ series = Table(
     Column("job_name", String(100), nullable=False),
     Column("step_name", String(100), nullable=False),
     Column("parameters", Text, nullable=False),
+    Column("sensitive", JSON),  # the columns of its breaks that a viewer sees masked
     **OPTIONS,
 )
 

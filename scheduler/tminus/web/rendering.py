@@ -76,7 +76,7 @@ def _environment(language: str) -> Environment:
     environment.globals |= {"_": translate, "language": language, "Role": Role, "Mark": Mark, "draw": drawing}
     environment.filters |= {
         "number": lambda number: f"{number:,}",
-        "money": lambda text: f"{Decimal(text):,f}",
+        "money": lambda text: text if "*" in text else f"{Decimal(text):,f}",
         "mark": mark_of,
         "ending": _ending,
         "printable": printable,

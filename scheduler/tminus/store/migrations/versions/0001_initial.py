@@ -301,6 +301,7 @@ def _reconciliation() -> None:
         "tminus_series",
         *_key(series=String(32)),
         *_required(job_name=String(100), step_name=String(100), parameters=Text),
+        *_optional(sensitive=JSON),
         **_MYSQL,
     )
     op.create_table(
