@@ -25,7 +25,9 @@ _HEADER = ("case", "database", "rows", "tminus s", "baseline", "s", "ratio", "ta
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", help=f"of {', '.join(CASES)}; the default is all but memory (20M rows)"
+        "cases",
+        nargs="*",
+        help=f"of {', '.join(CASES)}; the default is all but large and full-table (20M rows)",
     )
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--rounds", type=int, default=3)
@@ -33,7 +35,7 @@ def parse_arguments():
         "--on",
         action="append",
         choices=["sqlite", *SERVERS],
-        help="the database for dirty, resume, reload, small and memory (postgresql); may be repeated",
+        help="the database for the cases that name none (postgresql); may be repeated",
     )
     parser.add_argument("--data", type=Path, help="keep the generated files in this folder, for the next run")
     arguments = parser.parse_args()
@@ -50,7 +52,7 @@ def run_case(name, database, arguments, cache):
     with nullcontext() if database == "sqlite" else SERVERS[database](durable=True) as server:
         for _ in range(case.rounds or arguments.rounds):
             rounds.append(case.round(Bench(server, cache, rows)))
-            times = " against ".join(f"{timing.seconds:.2f} s" for timing in rounds[-1] if timing)
+            times = " against ".join(f"{timing.seconds:.2f} s" for timing in rounds[-1])
             print(f"{name} on {database}, round {len(rounds)}: {times}", file=sys.stderr)
     return _LINE.format(name, database, f"{rows:,}", *summarise(case, rounds)).rstrip()
 
@@ -59,16 +61,10 @@ def summarise(case, rounds):
     seconds = median(ours.seconds for ours, _ in rounds)
     peak = max(ours.megabytes for ours, _ in rounds)
     missed = ["memory"] if peak > MEMORY_TARGET else []
-    comparison = ("", "", "")
-    if case.baseline:
-        baseline = median(theirs.seconds for _, theirs in rounds)
-        comparison = (
-            f"{baseline:.2f}",
-            f"{seconds / baseline:.2f}",
-            f"{case.target:.2f}" if case.target else "",
-        )
-        if case.target and seconds / baseline > case.target:
-            missed.append("time")
+    baseline = median(theirs.seconds for _, theirs in rounds)
+    comparison = f"{baseline:.2f}", f"{seconds / baseline:.2f}", f"{case.target:.2f}" if case.target else ""
+    if case.target and seconds / baseline > case.target:
+        missed.append("time")
     verdict = f"MISSED: {', '.join(missed)}" if missed else "ok"
     return f"{seconds:.2f}", case.baseline, *comparison, f"{peak:.0f}", verdict
 
@@ -79,7 +75,7 @@ def main():
     lines, failed = [_LINE.format(*_HEADER).rstrip()], False
     with tempfile.TemporaryDirectory(prefix="tminus-bench-") as scratch:
         cache = (arguments.data or Path(scratch)).resolve()
-        for name in arguments.cases or [name for name in CASES if name != "memory"]:
+        for name in arguments.cases or [name for name in CASES if name not in ("large", "full-table")]:
             for database in (
                 [CASES[name].database] if CASES[name].database else arguments.on or ["postgresql"]
             ):

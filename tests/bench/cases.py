@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.bench import features, native, presets, reconciling, workers
+from tests.bench import distance, features, fronts, native, presets, reconciling, shapes, workers
 from tests.bench.data import make_day
 from tests.bench.site import new_site
 from tests.bench.stopwatch import BenchError
@@ -27,6 +27,9 @@ class Bench:
     def day(self, **options):
         return make_day(self.cache, self.rows, **options)
 
+    def day_of(self, rows):
+        return make_day(self.cache, rows)
+
     def site(self):
         return new_site(self.server, self.cache)
 
@@ -36,9 +39,7 @@ class Bench:
 
 
 def against_native(bench):
-    with bench.site() as site:
-        baseline = native.load(site, bench.day())
-    return bench.ours(bench.day()), baseline
+    return shapes.compare(bench, bench.day())
 
 
 def with_local_infile(bench):
@@ -78,10 +79,6 @@ def reload(bench):
         return site.load(corrected, "--reload", "--reason", "benchmark"), baseline
 
 
-def alone(bench):
-    return bench.ours(bench.day()), None
-
-
 @dataclass(frozen=True)
 class Case:
     round: Callable
@@ -101,17 +98,35 @@ def _features(round_, targets, baseline=r"psql \copy", rows=None):
 
 
 CASES = {
-    "postgresql": Case(against_native, r"psql \copy", 1.0, "postgresql"),
-    "mariadb": Case(against_native, "LOAD DATA", 1.0, "mariadb"),
-    "mysql-infile": Case(with_local_infile, "LOAD DATA", 1.0, "mysql"),
+    "postgresql": Case(against_native, r"psql \copy", 0.8, "postgresql"),
+    "mariadb": Case(against_native, "LOAD DATA", 0.8, "mariadb"),
+    "mysql-infile": Case(with_local_infile, "LOAD DATA", 0.8, "mysql"),
     "mysql": Case(against_native, "LOAD DATA", 1.3, "mysql"),
-    "sqlite": Case(against_native, ".import", 1.25, "sqlite"),
+    "sqlite": Case(against_native, ".import", 1.0, "sqlite"),
     "sftp": Case(over_sftp, r"sftp, \copy", 1.15, "postgresql"),
     "dirty": Case(dirty, "clean load", 1.6),
     "resume": Case(resume, "full load", 0.3),
     "reload": Case(reload, "full load", 2.5),
-    "small": Case(alone, "", None, rows=1000),
-    "memory": Case(alone, "", None, rows=20_000_000, rounds=1),
+    "small": Case(against_native, "its loader", None, rows=1000),
+    "large": Case(against_native, "its loader", None, rows=20_000_000, rounds=1),
+    "one-file": Case(partial(shapes.in_files, 1), "its loader", None, rounds=1),
+    "many-files": Case(partial(shapes.in_files, 2000), "its loader", 2.0),
+    "tiny-files": Case(partial(shapes.in_files, 2000), "its loader", 2.0, rows=100_000),
+    "wide": Case(shapes.wide, "its loader", None, rows=300_000, rounds=1),
+    "chinese": Case(shapes.chinese, "its loader", None, rows=500_000, rounds=1),
+    "random-keys": Case(shapes.random_keys, "its loader", None, rounds=1),
+    "full-table": Case(shapes.full_table, r"psql \copy", None, "postgresql", rounds=1),
+    "half-duplicates": Case(shapes.half_duplicates, "clean load", None, rounds=1),
+    "mysql-indexed": Case(shapes.indexed, "LOAD DATA", None, "mysql", rounds=1),
+    "far-bank": Case(partial(distance.fetch, 4), "sftp", 1.5, "sqlite"),
+    "far-bank-files": Case(partial(distance.fetch, 100), "sftp", 1.5, "sqlite", 100_000, 1),
+    "round-trips": Case(distance.round_trips, "1 (trips)", 3.0, rows=500_000, rounds=1),
+    "python": Case(fronts.from_python, "tminus run", None, rounds=1),
+    "python-small": Case(fronts.from_python, "tminus run", None, rows=1000),
+    "http": Case(fronts.over_http, "tminus run", None, rounds=1),
+    "http-small": Case(fronts.over_http, "tminus run", None, rows=1000),
+    "help": Case(partial(fronts.start, ["--help"]), "import typer", 3.0, "sqlite", 100, 1),
+    "status": Case(partial(fronts.start, ["status"]), "import typer", 7.0, "sqlite", 100, 1),
     **_features(features.load, {"per-item": 2.0, "per-batch": 1.2}),
     **_features(features.export, {"write-csv": 2.0}, r"\copy to"),
     **_features(

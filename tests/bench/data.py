@@ -18,10 +18,11 @@ class Day:
     date: date
     counts: dict
     amount: Decimal
+    files_of: date | None = None  # if the files are another date's
 
     @property
     def files(self):
-        return sorted(self.folder.glob(f"{self.date:%Y%m%d}/*.csv"))
+        return sorted(self.folder.glob(f"{self.files_of or self.date:%Y%m%d}/*.csv"))
 
     @property
     def columns(self):
@@ -40,13 +41,13 @@ class Day:
         return copies
 
 
-def make_day(cache, rows, day=DAY, duplicates=0.0, bad=0.0, seed=1):
-    folder = cache / f"{day}-{rows}-{duplicates}-{bad}-{seed}"
+def make_day(cache, rows, day=DAY, duplicates=0.0, bad=0.0, seed=1, files=4):
+    folder = cache / f"{day}-{rows}-{duplicates}-{bad}-{seed}-{files}"
     record = folder / "expected.json"
     if not record.exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        expected = write_day(folder, day, rows, duplicates=duplicates, bad=bad, seed=seed)
+        expected = write_day(folder, day, rows, files, duplicates=duplicates, bad=bad, seed=seed)
         counts = {name: getattr(expected, name) for name in ("read", "written", "duplicates", "rejected")}
         record.write_text(json.dumps([counts, str(expected.amount)]))
     counts, amount = json.loads(record.read_text())

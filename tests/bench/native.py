@@ -19,16 +19,20 @@ def load(site, day):
 
 def fetch_and_load(site, day, sshd):
     fetched = replace(day, folder=site.folder / "fetched")
-    target = fetched.folder / day.files[0].parent.name
+    return fetch(day, sshd, fetched.folder / day.files[0].parent.name, sshd.port) + load(site, fetched)
+
+
+def fetch(day, sshd, target, port):
     target.mkdir(parents=True)
     command = [
         find_program("sftp", "apt-get install openssh-client"),
-        *("-q", "-F", "none", "-i", sshd.key_file, "-P", str(sshd.port), "-o", "BatchMode=yes"),
+        *("-q", "-F", "none", "-i", sshd.key_file, "-P", str(port), "-o", "BatchMode=yes"),
         *("-o", "IdentitiesOnly=yes", "-o", f"UserKnownHostsFile={sshd.known_hosts}"),
+        *("-o", f"HostKeyAlias=[{sshd.host}]:{sshd.port}"),
         f"{sshd.user}@{sshd.host}:{day.files[0].parent}/*.csv",
         target,
     ]
-    return measure(command) + load(site, fetched)
+    return measure(command)
 
 
 def export(site, day):
@@ -41,10 +45,8 @@ def export(site, day):
 
 def _psql(site, day):
     query(site.url, f"ALTER TABLE settlement ALTER business_date SET DEFAULT '{day.date}'")
-    copies = [
-        rf"--command=\copy settlement ({day.columns}) FROM '{file}' (FORMAT csv, HEADER)"
-        for file in day.files
-    ]
+    head = rf"--command=\copy settlement ({day.columns}) FROM"
+    copies = [f"{head} '{file}' (FORMAT csv, HEADER)" for file in day.files]
     command = [site.server.client, "--no-psqlrc", "--set=ON_ERROR_STOP=1", *copies, site.url]
     return measure(command, env=environment(PGCLIENTENCODING="UTF8"))
 

@@ -1,5 +1,6 @@
 """A workspace and a database as they are on any night but the first: the tables exist."""
 
+import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -19,11 +20,11 @@ class Site:
         self.url = url
 
     def run(self, day, *arguments, job="settlement", source=None, program=(TMINUS,), expect=0):
-        settings = source or {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
-        command = [*program, "run", job, "--date", str(day.date), *arguments]
-        return measure(
-            command, expect, cwd=self.folder, env=environment(TMINUS_DATABASE_URL=self.url, **settings)
+        settings = {"TMINUS_DATABASE_URL": self.url} | (
+            source or {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
         )
+        command = [*program, "run", job, "--date", str(day.date), *arguments]
+        return measure(command, expect, cwd=self.folder, env=environment(**settings))
 
     def load(self, day, *arguments, **options):
         """A run that must leave the right rows and the right counts."""
@@ -32,6 +33,13 @@ class Site:
         if (counts := self.counts(day, options.get("job", "settlement"))) != day.counts:
             raise BenchError(f"the counts are {counts}, not {day.counts}")
         return timing
+
+    def token(self):
+        options = {"cwd": self.folder, "env": environment(TMINUS_DATABASE_URL=self.url), "text": True}
+        subprocess.check_output(
+            [TMINUS, "user", "add", "bench", "--role", "admin"], input="benchmark", **options
+        )
+        return subprocess.check_output([TMINUS, "user", "token", "bench"], **options).strip()
 
     def counts(self, day, job="settlement"):
         columns = ", ".join(f"{name}_count" for name in day.counts)

@@ -24,14 +24,14 @@ heavy = Job("heavy", PartitionedStep("all", step, by=ByFile(files)))
 
 
 @contextmanager
-def _running(site, settings, name, words, ready):
+def running(site, settings, name, words, ready):
     log = site.folder / f"{name}.log"
     with log.open("w") as errors:
         own = environment(TMINUS_STATE_DIR=name, **settings)
         process = subprocess.Popen([TMINUS, *words], cwd=site.folder, env=own, stderr=errors)
     try:
         wait_until(lambda: ready in log.read_text())
-        yield
+        yield log
     finally:
         process.terminate()
         process.wait()
@@ -44,10 +44,10 @@ def _through_workers(bench, job, count):
         (site.folder / "jobs/heavy.py").write_text(_HEAVY_JOB)
         settings = {"TMINUS_DATABASE_URL": site.url, "TMINUS_BROKER_URL": broker.url, "TMINUS_WEB__PORT": "0"}
         settings["TMINUS_SOURCES__BANK__URL"] = day.folder.as_uri()
-        stack.enter_context(_running(site, settings, "service", ["serve"], '"serving"'))
+        stack.enter_context(running(site, settings, "service", ["serve"], '"serving"'))
         for number in range(count):
             stack.enter_context(
-                _running(site, settings, f"worker{number}", ["worker", "--concurrency", "1"], '"working"')
+                running(site, settings, f"worker{number}", ["worker", "--concurrency", "1"], '"working"')
             )
         began = datetime.now(UTC).replace(tzinfo=None)
         command = [TMINUS, "trigger", job, "--date", str(day.date)]
