@@ -21,6 +21,7 @@ from tminus.core.errors import TminusError
 from tminus.store import contexts
 from tminus.store.journal import Entry, Journal
 
+_LANES = 2
 _READ_AHEAD = 6  # chunks
 _READ_AHEAD_BYTES = 16 << 20
 _ITEM_BYTES = 1000  # a guess, for Python objects
@@ -67,6 +68,7 @@ class ChunkLoop:
         self._skip_limit = skip_limit
         self._process = process or (lambda chunk: chunk)
         self._serial_until = 0.0  # after a stand-off, chunks take turns for a while
+        self._in_flight: deque[Future[None]] = deque()
         self._lane = threading.local()
         self._connections = ExitStack()
         self._nothing: Future[None] = Future()
@@ -106,9 +108,8 @@ class ChunkLoop:
             step.hooks.call("after_chunk", step)
 
     def _run_ahead(self, chunks: Iterable[Chunk]) -> None:
-        previous = self._nothing
-        in_flight: deque[Future[None]] = deque()
-        with ThreadPoolExecutor(2 if self._sink.can_overlap else 1, "writer") as lanes:
+        previous, in_flight = self._nothing, self._in_flight
+        with ThreadPoolExecutor(_LANES if self._sink.can_overlap else 1, "writer") as lanes:
             try:
                 for chunk in map(self._process, chunks):
                     ready = _Ready(chunk, self._sink.prepare(chunk), self._step.snapshot())
@@ -187,7 +188,7 @@ class ChunkLoop:
             tell_of_skips(step, connection, entry)
             snapshot = step.snapshot() if ready.snapshot is None else ready.snapshot
             self._journal.record(connection, entry, self._carried(snapshot))
-            connection.commit()
+            self._journal.database.backend.commit(connection, len(self._in_flight) > _LANES)
         except BaseException as error:
             step.rollbacks += isinstance(error, Conflict | SkipLimitPassed)
             with suppress(SQLAlchemyError):  # the connection may be what failed

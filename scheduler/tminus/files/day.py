@@ -18,6 +18,7 @@ from tminus.store.fetches import Fetched, FetchRecord
 
 _PIECE_BYTES = 2 << 20
 _LOOK_SECONDS = 0.1
+_NOTE_SECONDS = 0.5  # a transaction for each small file would take longer than its load
 
 
 class DayFiles:
@@ -38,6 +39,8 @@ class DayFiles:
         self._trusted_since = record.reload_began().timestamp() if context.options.reload else 0
         self._downloader = ThreadPoolExecutor(1, "fetch")
         self._downloads: list[Future[Fetched]] = []
+        self._unnoted: dict[int, Fetched] = {}
+        self._note_by = 0.0
 
     def __enter__(self) -> Self:
         self._record.note_listing(self.listing)
@@ -75,7 +78,7 @@ class DayFiles:
         """This file cannot be loaded: if the source withdraws it, its kept copy must not stand in."""
         for index, file in enumerate(self.listing):
             if file.name == name:
-                self._record.note(index, faulty=True)
+                self._record.note_faulty(index)
 
     def _own_copy(self, file: Fetched) -> Fetched:
         """On another machine it is fetched again, and must be the very same."""
@@ -92,15 +95,27 @@ class DayFiles:
     def _fetch(self, index: int) -> Fetched:
         if index:
             self._downloads[index - 1].result()
-        listed = self._listed[index]
-        if listed.local:
-            file = self._kept.keep(listed.file, _pieces(listed.local))
-        elif listed.entry:
-            file = self._kept.find(listed.file, self._trusted_since) or self._download(listed)
-        else:
-            return listed.file
-        self._record.note(index, sha256=file.sha256, path=file.path)
+        try:
+            file = self._unnoted[index] = self._keep(self._listed[index])
+        except BaseException:
+            with suppress(TminusError, Stopped):
+                self._note()
+            raise
+        # A copy that a crash leaves unnoted is found again by its stamp, which one given by hand lacks.
+        if index == len(self._listed) - 1 or file.by_hand or time.monotonic() > self._note_by:
+            self._note()
         return file
+
+    def _note(self) -> None:
+        self._record.note_kept(self._unnoted)
+        self._unnoted, self._note_by = {}, time.monotonic() + _NOTE_SECONDS
+
+    def _keep(self, listed: Listed) -> Fetched:
+        if listed.local:
+            return self._kept.keep(listed.file, _pieces(listed.local))
+        if listed.entry:
+            return self._kept.find(listed.file, self._trusted_since) or self._download(listed)
+        return listed.file
 
     def _download(self, listed: Listed) -> Fetched:
         assert listed.entry

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection, Inspector, String, Table, inspect, text
-from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import NoSuchTableError
+lazy from sqlalchemy.dialects import postgresql
 
 from tminus.batch.values.fields import Field
 from tminus.core.errors import UsageError
@@ -59,7 +59,7 @@ def reflect(
         _reread_sqlite_columns(connection, name, columns, primary)
     quote = connection.dialect.identifier_preparer.quote_identifier
     qualified = ".".join(map(quote, filter(None, (schema, name)))).replace("%%", "%")
-    if any(isinstance(column["type"], postgresql.DOMAIN) for column in columns):
+    if dialect == "postgresql" and any(isinstance(column["type"], postgresql.DOMAIN) for column in columns):
         _reread_domains(connection, qualified, columns)
     declared_types = {
         column.name.lower(): column.type for column in ([] if declared is None else declared.columns)

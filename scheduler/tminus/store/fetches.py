@@ -1,11 +1,13 @@
 """The record of which files each execution fetched, and where they are kept."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from tminus.core.accounting import Json
 from tminus.core.status import Purpose, Status
 from tminus.store.repository import Repository
 from tminus.store.tables import execution, fetched_file, instance
@@ -92,12 +94,17 @@ class FetchRecord:
         if self._execution_id and rows:
             self._repository.db.write(write)
 
-    def note(self, ordinal: int, **values: Any) -> None:
-        row = update(fetched_file).filter_by(
-            job_execution_id=self._execution_id, ordinal=ordinal, **self._fetch
-        )
-        if self._execution_id:
-            self._repository.db.write(lambda connection: connection.execute(row.values(**values)))
+    def note_kept(self, files: Mapping[int, Fetched]) -> None:
+        """By ordinal."""
+        self._change([{"at": at, "sha256": file.sha256, "path": file.path} for at, file in files.items()])
+
+    def note_faulty(self, ordinal: int) -> None:
+        self._change([{"at": ordinal, "faulty": True}])
+
+    def _change(self, rows: list[Json]) -> None:
+        mine = update(fetched_file).filter_by(job_execution_id=self._execution_id, **self._fetch)
+        if self._execution_id and rows:
+            self._repository.db.write(lambda c: c.execute(mine.filter_by(ordinal=bindparam("at")), rows))
 
 
 def kept_files(repository: Repository, instance_id: int) -> list[Any]:

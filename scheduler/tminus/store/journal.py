@@ -18,6 +18,7 @@ from tminus.store.database import Database
 from tminus.store.executions import Execution, record_tally, storable
 
 _COPY_SECONDS = 1.0
+_TALLY_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -188,8 +189,11 @@ class Journal:
             tally=tally,
             carried=contexts.dump(carried) if carried else None,
         )
-        if self.database is self._repository.db:
+        # The checkpoint has the truth. Whoever ends the step copies the last of it.
+        is_due = not commits or time.monotonic() - self._copied_at > _TALLY_SECONDS
+        if self.database is self._repository.db and is_due:
             record_tally(connection, self._repository.spring, tally)
+            self._copied_at = time.monotonic()
         if rejects := entry.rejects:
             connection.execute(insert(tables.reject), [self._reject_row(reject) for reject in rejects])
         if entry.receipts:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, insert, select, update
 from tminus.core.accounting import Json
 from tminus.core.changes import Changes
 from tminus.core.status import Purpose, State, Status
-from tminus.store import contexts, tables
+from tminus.store import checkpoints, contexts, tables
 from tminus.store.executions import Ending, Execution, inserted_id, record_tally, started
 from tminus.store.spring_tables import STEP_COUNTS
 
@@ -76,8 +76,12 @@ class StepExecutions:
         """The step's `changes` to the job's context are saved with its ending."""
         step, past = self._spring.step, self.past(name)
         change = update(step).where(step.c.step_execution_id == step_id, step.c.status == Status.STARTED)
+        instance = checkpoints.of_instance(self._execution.job_name, self._execution.parameters.key)
 
         def end(connection: Connection) -> None:
+            for checkpoint in checkpoints.find(connection, instance, tables.checkpoint.c.step_name == name):
+                if checkpoint.tally["step_execution_id"] == step_id:
+                    record_tally(connection, self._spring, checkpoint.tally)
             if connection.execute(change.values(rollback_count=rollbacks, **ending.values())).rowcount:
                 if context:
                     contexts.write(connection, self._spring.step_context, step_id, context)

@@ -1,6 +1,7 @@
 """Reads delimited records. Every physical line ends up in a record, a fault, or is blank."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
@@ -12,6 +13,7 @@ from pyarrow import csv
 from tminus.files.layouts.blocks import LONGEST_RECORD, Block, Header, is_utf8
 from tminus.files.layouts.dialect import Dialect
 
+_SMALL_BYTES = 32 << 10
 _BAD_QUOTE = 'has a quote that is not closed, or text after its closing quote; write a quote in a value as ""'
 
 
@@ -45,6 +47,8 @@ def _types_if_plain(data: bytes, header: Header) -> dict[int, pa.DataType] | Non
 
 
 def _every_line_is(data: bytes, pattern: str) -> bool:
+    if len(data) < _SMALL_BYTES:  # Arrow would take longer to compile the pattern, as it does at each call
+        return bool(re.fullmatch(rf"(?:{pattern}\n)*+".encode(), data))
     whole = pa.Array.from_buffers(
         pa.binary(), 1, [None, pa.array([0, len(data)], pa.int32()).buffers()[1], pa.py_buffer(data)]
     )

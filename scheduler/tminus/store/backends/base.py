@@ -26,6 +26,9 @@ class Backend(ABC):
     def allow_long_transactions(self, connection: Connection) -> None:
         """Lift the idle limit that keeps a frozen process from holding bookkeeping locks."""
 
+    def commit(self, connection: Connection, another_follows: bool) -> None:
+        connection.commit()
+
     @abstractmethod
     def session_id(self, connection: Connection) -> int:
         """The server's number for a connection."""

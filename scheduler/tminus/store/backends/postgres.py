@@ -30,6 +30,17 @@ _REFUSED_LOGIN = (
 )
 
 
+class _Connection(psycopg.Connection[Any]):
+    chains = False
+
+    def commit(self) -> None:
+        if self.chains:
+            self.chains = False
+            self.execute("COMMIT AND CHAIN", prepare=False)
+        else:
+            super().commit()
+
+
 class Postgres(Backend):
     kind = "postgresql"
     now_ms = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
@@ -45,6 +56,9 @@ class Postgres(Backend):
             use_native_hstore=False,
             json_deserializer=partial(json.loads, parse_float=Decimal),
         )
+        event.listen(
+            self.engine, "do_connect", lambda _d, _r, given, options: _Connection.connect(*given, **options)
+        )
         event.listen(self.engine, "connect", self._limit_waits)
 
     def _limit_waits(self, driver: psycopg.Connection[Any], _record: object) -> None:
@@ -57,6 +71,12 @@ class Postgres(Backend):
 
     def allow_long_transactions(self, connection: Connection) -> None:
         connection.exec_driver_sql("RESET idle_in_transaction_session_timeout; RESET lock_timeout")
+
+    def commit(self, connection: Connection, another_follows: bool) -> None:
+        """Spares the next transaction the round trip of its BEGIN."""
+        driver: Any = connection.connection.driver_connection
+        driver.chains = another_follows
+        connection.commit()
 
     def session_id(self, connection: Connection) -> int:
         return int(connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one())
