@@ -59,8 +59,8 @@ lazy from tminus.schedule.calendars import Calendar as Calendar
 lazy from tminus.schedule.dates import T as T
 lazy from tminus.schedule.handlers import handler as handler
 lazy from tminus.schedule.run import Run as Run
-lazy from tminus.sql.plan import Const as Const
-lazy from tminus.sql.plan import Param as Param
+lazy from tminus.sql.fillers import Const as Const
+lazy from tminus.sql.fillers import Param as Param
 lazy from tminus.sql.queries.key_ranges import ByKeyRange as ByKeyRange
 lazy from tminus.sql.queries.reader import QueryReader as QueryReader
 lazy from tminus.sql.statements import Sql as Sql

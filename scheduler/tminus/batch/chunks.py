@@ -7,8 +7,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Protocol
 
-import pyarrow as pa
 from sqlalchemy import Connection
+lazy import pyarrow as pa
 
 from tminus.batch.values.fields import ANYTHING, Shape
 from tminus.batch.values.items import Rows
@@ -138,7 +138,7 @@ class Reader(ABC):
 class Sink(ABC):
     """Where the chunk loop puts chunks: a writer, or a reload's stage."""
 
-    can_overlap = False  # may the next chunk be written before this one commits?
+    lanes = 1  # with more, later chunks are written before this one commits
     calls_user_code = False  # it is then called in the step's own thread, one chunk at a time
     settles_rows = False  # each row comes out as written, a duplicate or a reject
     uses_database = True

@@ -16,10 +16,7 @@ from tminus.batch.job import Job
 from tminus.batch.listeners import Hooks
 from tminus.batch.load import work_of
 from tminus.batch.owning import executing, update_counts
-from tminus.batch.partitions.manager import run_partitions
-from tminus.batch.retrigger.dry_run import dry_run
 from tminus.batch.retrigger.groups import is_swapped
-from tminus.batch.retrigger.reload import Reload
 from tminus.batch.step_run import pass_over, refuse_half_done, run_step
 from tminus.batch.steps import JobStep, PartitionedStep, Step
 from tminus.core.accounting import Counts, Json
@@ -32,6 +29,9 @@ from tminus.store.eviction import evict_dead_owners
 from tminus.store.executions import find_instance, last_execution_that_counts
 from tminus.store.incrementer import next_number
 from tminus.store.repository import Repository
+lazy from tminus.batch.partitions.manager import run_partitions
+lazy from tminus.batch.retrigger.dry_run import dry_run
+lazy from tminus.batch.retrigger.reload import Reload
 
 
 @dataclass(frozen=True)

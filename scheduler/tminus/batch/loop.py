@@ -1,4 +1,4 @@
-"""The chunk loop: read ahead, write on up to two connections, commit in order."""
+"""The chunk loop: read ahead, write on several connections, commit in order."""
 
 import contextvars
 import threading
@@ -21,7 +21,6 @@ from tminus.core.errors import TminusError
 from tminus.store import contexts
 from tminus.store.journal import Entry, Journal
 
-_LANES = 2
 _READ_AHEAD = 6  # chunks
 _READ_AHEAD_BYTES = 16 << 20
 _ITEM_BYTES = 1000  # a guess, for Python objects
@@ -109,7 +108,7 @@ class ChunkLoop:
 
     def _run_ahead(self, chunks: Iterable[Chunk]) -> None:
         previous, in_flight = self._nothing, self._in_flight
-        with ThreadPoolExecutor(_LANES if self._sink.can_overlap else 1, "writer") as lanes:
+        with ThreadPoolExecutor(self._sink.lanes, "writer") as lanes:
             try:
                 for chunk in map(self._process, chunks):
                     ready = _Ready(chunk, self._sink.prepare(chunk), self._step.snapshot())
@@ -188,7 +187,7 @@ class ChunkLoop:
             tell_of_skips(step, connection, entry)
             snapshot = step.snapshot() if ready.snapshot is None else ready.snapshot
             self._journal.record(connection, entry, self._carried(snapshot))
-            self._journal.database.backend.commit(connection, len(self._in_flight) > _LANES)
+            self._journal.database.backend.commit(connection, len(self._in_flight) > self._sink.lanes)
         except BaseException as error:
             step.rollbacks += isinstance(error, Conflict | SkipLimitPassed)
             with suppress(SQLAlchemyError):  # the connection may be what failed

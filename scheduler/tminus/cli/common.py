@@ -44,7 +44,9 @@ def workspace_settings() -> Settings:
 
 
 @contextmanager
-def open_desk(stoppable: bool = False, settings: Settings | None = None) -> Iterator[Desk]:
+def open_desk(
+    stoppable: bool = False, settings: Settings | None = None, only_reads: bool = False
+) -> Iterator[Desk]:
     from tminus.core.process import prepare_process, stop_on_signals
 
     stop = stop_on_signals() if stoppable else None
@@ -53,7 +55,7 @@ def open_desk(stoppable: bool = False, settings: Settings | None = None) -> Iter
     from tminus.operations.desk import Desk
     from tminus.store.repository import Repository
 
-    prepare_process()
+    prepare_process(may_run_plugins=not only_reads)
     with Repository(settings or workspace_settings(), stop) as repository:
         yield Desk(repository)
 

@@ -24,7 +24,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show each handler's recent dates, gaps and next fire, and the latest loads with their counts."""
-    with open_desk() as desk:
+    with open_desk(only_reads=True) as desk:
         with output.plugins_muted():
             report = overview.status(desk, name, limit)
         (output.print_json if as_json else pages.status)(report)
@@ -32,7 +32,7 @@ def status(
 
 def show(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
     """Show an execution: its counts, steps and files, and the instance's history."""
-    with open_desk() as desk:
+    with open_desk(only_reads=True) as desk:
         (output.print_json if as_json else pages.execution)(
             reports.show(desk, subject(which, date, parameters))
         )
@@ -40,7 +40,7 @@ def show(which: Which, date: Date = None, parameters: Parameters = None, as_json
 
 def logs(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
     """Print an execution's log, from any machine."""
-    with open_desk() as desk:
+    with open_desk(only_reads=True) as desk:
         for line in reports.logs(desk, subject(which, date, parameters)):
             if as_json:
                 print_json(line)

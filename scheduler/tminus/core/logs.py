@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
-import structlog
-from structlog.typing import EventDict
+lazy import structlog
+lazy from structlog.typing import EventDict
 
 from tminus.core.accounting import Json
 from tminus.core.secrets import mask
@@ -17,9 +18,10 @@ from tminus.core.secrets import mask
 _recorder: ContextVar[Callable[[Json], None] | None] = ContextVar("recorder", default=None)
 
 
-def configure() -> None:
+def configure(may_run_plugins: bool = True) -> None:
     """Take in the plugins' and the libraries' lines too. Only for a process that tminus owns."""
-    structlog.configure(processors=_PROCESSORS)
+    if may_run_plugins:
+        structlog.configure(processors=_processors())
     logging.basicConfig(handlers=[_Forward()], level=logging.WARNING, force=True)
     for plugins in ("jobs", "handlers"):
         logging.getLogger(plugins).setLevel(logging.INFO)
@@ -63,14 +65,31 @@ def _emit(_logger: Any, level: str, event: EventDict) -> EventDict:
     raise structlog.DropEvent
 
 
-_PROCESSORS: list[Any] = [
-    structlog.contextvars.merge_contextvars,
-    structlog.processors.add_log_level,
-    structlog.processors.TimeStamper(fmt="iso"),
-    structlog.processors.format_exc_info,
-    _emit,
-]
-log = structlog.wrap_logger(None, _PROCESSORS, structlog.make_filtering_bound_logger(logging.DEBUG))
+def _processors() -> list[Any]:
+    return [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+        _emit,
+    ]
+
+
+@cache
+def _logger() -> Any:
+    return structlog.wrap_logger(None, _processors(), structlog.make_filtering_bound_logger(logging.DEBUG))
+
+
+class _Log:
+    """A structlog logger. That library is slow to import, and most commands log nothing."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # as when a plugin's names are searched for handlers
+            raise AttributeError(name)
+        return getattr(_logger(), name)
+
+
+log = _Log()
 
 
 class _Forward(logging.Handler):

@@ -10,8 +10,8 @@ from tminus.core import logs
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def prepare_process() -> None:
-    logs.configure()
+def prepare_process(may_run_plugins: bool = True) -> None:
+    logs.configure(may_run_plugins)
     # A load hands the interpreter between threads many times a chunk, and each wait holds up the database.
     sys.setswitchinterval(0.0005)
     gc.freeze()

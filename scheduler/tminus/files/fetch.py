@@ -11,18 +11,18 @@ from tminus.batch.context import JobContext, StepContext
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
 from tminus.files import pattern as patterns
-from tminus.files.contents import Contents
-from tminus.files.day import DayFiles
-from tminus.files.kept import KeptFiles
-from tminus.files.listing import Listed, Wanted, files_by_hand, list_day
-from tminus.files.packing.scratch import scratch_folder
-from tminus.files.packing.unpack import Unpacker
 from tminus.files.pattern import Pattern
 from tminus.files.sources import Source, open_source
 from tminus.files.sources.local import LocalSource
 from tminus.store.checkpoints import digest
 from tminus.store.fetches import FetchRecord
 from tminus.store.seats import seat_at
+lazy from tminus.files.contents import Contents
+lazy from tminus.files.day import DayFiles
+lazy from tminus.files.kept import KeptFiles
+lazy from tminus.files.listing import Listed, Wanted, files_by_hand, list_day
+lazy from tminus.files.packing.scratch import scratch_folder
+lazy from tminus.files.packing.unpack import Unpacker
 
 _ITS_FILE = "{file}"  # in a marker
 _LONGEST_STEADY = 600

@@ -13,21 +13,21 @@ from tminus.batch.values.fields import PYTHON_TYPES, Shape, field_for
 from tminus.core.accounting import Json, LoadedFile, Reject
 from tminus.core.errors import BadFile, UsageError
 from tminus.core.masking import HIDDEN_LINE
-from tminus.files.contents import Contents
 from tminus.files.fetch import Files, as_files
-from tminus.files.items import Basket, Items
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.blocks import Header
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.dialect import Dialect
-from tminus.files.open_files import OpenFiles, refuse_changed
 from tminus.files.pattern import names_in
 from tminus.store.database import Database
 from tminus.store.executions import instance_name
 from tminus.store.journal import loaded_by_others
+lazy from tminus.files.contents import Contents
 lazy from tminus.files.declared.layout import Layout
 lazy from tminus.files.declared.open_files import DeclaredFiles
 lazy from tminus.files.declared.reading import Reading
+lazy from tminus.files.items import Basket, Items
+lazy from tminus.files.open_files import OpenFiles, refuse_changed
 
 _FILE = "file"  # the value by which a partition names its file
 

@@ -16,7 +16,7 @@ from tminus.core.errors import TminusError, UsageError, suggest
 from tminus.core.parameters import ACCOUNT, as_text
 from tminus.reconcile.column_types import Holds, float_as_text, holds, sqlite_is_unfit, sqlite_within
 from tminus.reconcile.entries import FIELDS
-from tminus.sql.plan import Const
+from tminus.sql.fillers import Const
 from tminus.store.database import Database
 from tminus.store.repository import DEFAULT
 

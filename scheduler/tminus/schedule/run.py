@@ -5,13 +5,13 @@ from typing import Any
 
 from tminus.batch.context import Options
 from tminus.batch.job import Job
-from tminus.batch.launcher import JobResult, launch
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
 from tminus.core.parameters import ACCOUNT, SHARD, as_text
 from tminus.schedule.policy import Schedule, parameters_of
 from tminus.store.repository import Repository
 from tminus.store.runs import Request
+lazy from tminus.batch.launcher import JobResult, launch
 
 
 class Run:

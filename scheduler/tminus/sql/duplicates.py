@@ -15,12 +15,11 @@ from tminus.batch.chunks import Outcome, Problems
 from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling
-from tminus.batch.values.texts import as_texts
+from tminus.batch.values.texts import as_texts, scalar
 from tminus.sql.bulk.base import Bulk
 from tminus.sql.plan import Plan
 
 _STORED = Spelling(".", zone="UTC")
-_NUL = pa.scalar("\0", pa.string())
 _WIDE_WINDOW = 30_000  # rows
 
 
@@ -39,10 +38,10 @@ class Key:
         if self._has_null:
             return pa.nulls(rows.num_rows, pa.string())
         parts = [as_texts(rows[name]) for name in self._varying]
-        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, _NUL)
+        return parts[0] if len(parts) == 1 else pc.binary_join_element_wise(*parts, scalar("\0"))
 
-    def seen_lately(self, rows: pa.RecordBatch) -> pa.Array:
-        """Which rows have the key of an earlier row nearby, as in the chunk before: it may be in flight."""
+    def seen_lately(self, rows: pa.RecordBatch, chunks: int) -> pa.Array:
+        """Which rows have the key of a row nearby, as in the last `chunks`, which may be in flight."""
         keys = self.of(rows)
         earlier = sum(map(len, self._recent))
         nearby, seen = pa.concat_arrays([*self._recent, keys]), none_of(keys)
@@ -55,7 +54,7 @@ class Key:
         self.has_met_repeats |= seen.true_count > 0
         self._recent.append(keys)
         window = _WIDE_WINDOW if self.has_met_repeats else 0
-        while len(self._recent) > 1 and sum(map(len, self._recent)) - len(self._recent[0]) >= window:
+        while len(self._recent) > chunks and sum(map(len, self._recent)) - len(self._recent[0]) >= window:
             self._recent.popleft()
         return seen
 

@@ -43,7 +43,7 @@ class OpenTable(OpenWriter):
         self._asks_first = not plan.is_key_enforced
         # Generated ids follow the order of writing, and a trigger may look at earlier rows.
         has_order = plan.shape.generated or plan.table.has_triggers or plan.upsert
-        self.can_overlap = plan.is_key_enforced and not has_order and database.backend.kind != "sqlite"
+        self.lanes = database.backend.lanes if plan.is_key_enforced and not has_order else 1
         if not plan.is_key_enforced and not any(
             set(index[: len(plan.keys[0])]) == set(plan.keys[0]) for index in plan.table.indexed
         ):
@@ -65,7 +65,7 @@ class OpenTable(OpenWriter):
             raise UsageError(
                 f"an upsert into {self._plan.table} needs a key that the input fills; name it with key=[...]"
             )
-        suspects = key.seen_lately(rows) if key else none_of(rows)
+        suspects = key.seen_lately(rows, max(self.lanes - 1, 1)) if key else none_of(rows)
         encoded = None if self._asks_first else self._encode_others(rows, suspects)
         return Prepared(rows, numbers, unfit, key, suspects, encoded)
 

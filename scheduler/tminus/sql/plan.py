@@ -16,24 +16,11 @@ from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import as_texts
 from tminus.core.errors import UsageError, suggest
 from tminus.core.parameters import ACCOUNT, BUSINESS_DATE, BoundParameters, as_text
+from tminus.sql.fillers import Const, Param
 from tminus.sql.stored_table import StoredTable
 from tminus.store.journal import Target
 
 _DATE_COLUMN = "business_date"
-
-
-@dataclass(frozen=True)
-class Param:
-    """Fills a column with a job parameter, or with a value of the partition or of a context."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Const:
-    """Fills a column with one value."""
-
-    value: Any
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ from tminus.batch.chunks import Redo, Writer
 from tminus.batch.code.faults import Faults
 from tminus.core.errors import UsageError, suggest
 from tminus.core.logs import log
-from tminus.sql.creation import create
-from tminus.sql.open_table import OpenTable
-from tminus.sql.plan import Const, Param, Wishes, make_plan
-from tminus.sql.stored_table import StoredTable, reflect
+from tminus.sql.fillers import Const, Param
 from tminus.store.database import Database
 from tminus.store.repository import DEFAULT
+lazy from tminus.sql.creation import create
+lazy from tminus.sql.open_table import OpenTable
+lazy from tminus.sql.plan import Wishes, make_plan
+lazy from tminus.sql.stored_table import StoredTable, reflect
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from tminus.batch.chunks import Chunk, Origin, Problems
 from tminus.batch.code.faults import Faults, reason_of

@@ -5,16 +5,15 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling, Unfit, read_value
-from tminus.batch.values.texts import bytes_of, may_hold
+from tminus.batch.values.texts import bytes_of, may_hold, scalar
 
 Problems = dict[int, str]  # by row
 
-_NO_TEXT = pa.scalar(None, pa.string())
 _SHOWN_CHARACTERS = 60
 _LONGEST_FIGURE = 24  # Arrow misreads one of over 38 digits
 AN_ID = re.compile(r"(?i)(?:id|(?:\b|_)n[or]|number|nummer|ref|reference|account|card|号)\W*$")
@@ -74,7 +73,7 @@ def _parse(texts: pa.Array, field: Field, spelling: Spelling) -> tuple[pa.Array,
         plain = pc.match_substring_regex(texts, f"^(?:{pattern})$")
         if plain.false_count == 0:
             return texts.cast(field.arrow_type), {}
-        values = pc.if_else(plain, texts, _NO_TEXT).cast(field.arrow_type)
+        values = pc.if_else(plain, texts, scalar(None)).cast(field.arrow_type)
         is_odd = pc.invert(plain).fill_null(False)
     else:
         values, is_odd = pa.nulls(len(texts), field.arrow_type), texts.is_valid()

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property, lru_cache
 from typing import Any
 from uuid import UUID
 
-import pyarrow as pa
+lazy import pyarrow as pa
 
 _ARROW_DIGITS = 38
 
@@ -77,7 +78,7 @@ class Field:
             return False
         return 0 <= self.scale <= self.precision <= _ARROW_DIGITS
 
-    @property
+    @cached_property
     def arrow_type(self) -> pa.DataType:
         if self.is_arrow_decimal:
             return pa.decimal128(self.precision, self.scale)
@@ -92,7 +93,7 @@ class Field:
             Kind.INSTANT: pa.timestamp("us", "UTC"),
         }.get(self.kind, pa.string())
 
-    @property
+    @cached_property
     def arrow_field(self) -> pa.Field:
         """It says what a text stands for, where Arrow has no type for that."""
         is_disguised = self.kind != Kind.TEXT and self.arrow_type == pa.string()
@@ -137,6 +138,7 @@ class Shape:
 ANYTHING = Shape("the writer", (), takes_all=True)
 
 
+@lru_cache(4096)
 def normalise(name: str) -> str:
     """Names match in any letter case or spacing."""
     return re.sub(r"[\s_.\-\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -4,8 +4,8 @@ from datetime import date, datetime
 from functools import lru_cache
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Kind, Shape

@@ -11,7 +11,7 @@ from operator import attrgetter, is_, itemgetter
 from typing import Any
 from uuid import UUID
 
-import pyarrow as pa
+lazy import pyarrow as pa
 
 from tminus.batch.values.fields import KIND
 from tminus.batch.values.texts import as_full_texts, as_text, may_hold

@@ -7,17 +7,23 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import cache
 from typing import Any
 from uuid import UUID
 
 import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from tminus.core.errors import UsageError
 
 _PLAIN_SCALE = 6  # past this, Arrow writes a small decimal with an exponent
-_NOTHING, _UTC = pa.scalar("", pa.string()), pa.scalar("+00:00", pa.string())
+
+
+@cache
+def scalar(text: str | None) -> pa.Scalar:
+    """For a constant: given a str, Arrow would work out its type at every call."""
+    return pa.scalar(text, pa.string())
 
 
 def as_texts(values: pa.Array) -> pa.Array:
@@ -42,7 +48,7 @@ def as_texts(values: pa.Array) -> pa.Array:
 def as_full_texts(values: pa.Array) -> pa.Array:
     """For a reader who does not know the type: an instant has its offset, and a boolean is a word."""
     if pa.types.is_timestamp(values.type) and values.type.tz:
-        return pc.binary_join_element_wise(as_texts(values), _UTC, _NOTHING)
+        return pc.binary_join_element_wise(as_texts(values), scalar("+00:00"), scalar(""))
     return values.cast(pa.string()) if pa.types.is_boolean(values.type) else as_texts(values)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tminus.batch.values.convert import blame, convert
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling
-from tminus.batch.values.texts import as_texts, may_hold
+from tminus.batch.values.texts import as_texts, may_hold, scalar
 from tminus.core.errors import UsageError
 from tminus.core.masking import without_cards, without_quoted
 from tminus.files.declared import moments
@@ -20,7 +20,6 @@ from tminus.files.declared.formulas import Formula, Sign, money_type
 from tminus.files.declared.layout import Layout
 
 _WHOLE_DIGITS = 16
-_NOTHING, _NULL = pa.scalar("", pa.string()), pa.scalar(None, pa.string())
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Cells:
             texts = pc.if_else(pc.starts_with(texts, column.prefix), rest, texts)
         if column.pad:  # of 000, one 0 stays
             bare = pc.utf8_ltrim(texts, column.pad)
-            texts = pc.if_else(pc.equal(bare, _NOTHING), pc.utf8_slice_codeunits(texts, -1), bare)
+            texts = pc.if_else(pc.equal(bare, scalar("")), pc.utf8_slice_codeunits(texts, -1), bare)
         texts = texts if texts is given else empty_as_null(texts)
         if column.pattern:
             try:
@@ -175,7 +174,7 @@ def empty_as_null(texts: pa.Array) -> pa.Array:
     if is_filled.false_count == texts.null_count:
         return texts
     if texts.offset or is_filled.offset:
-        return pc.if_else(is_filled, texts, _NULL)
+        return pc.if_else(is_filled, texts, scalar(None))
     return pa.Array.from_buffers(pa.string(), len(texts), [is_filled.buffers()[1], *texts.buffers()[1:]])
 
 

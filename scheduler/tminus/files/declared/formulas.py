@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 DIGITS = 24  # of every amount. A file's have at most 16 before the mark, so no formula can overflow
 

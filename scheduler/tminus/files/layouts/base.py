@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import pyarrow as pa
+lazy import pyarrow as pa
 
 from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Shape

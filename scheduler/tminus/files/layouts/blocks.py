@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
+lazy import pyarrow as pa
 
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.matching import Mismatch, match
@@ -18,6 +18,10 @@ BLOCK_BYTES = 2 << 20
 LONGEST_RECORD = 1 << 20
 MOST_COLUMNS = 1000
 
+# A dataclass evaluates its annotations, which would import Arrow where a job is only defined.
+type Typed = tuple[tuple[int, str, pa.DataType], ...]
+type Batch = pa.RecordBatch
+
 
 @dataclass(frozen=True)
 class Header:
@@ -27,7 +31,7 @@ class Header:
     unused: tuple[str, ...] = ()
     offset: int = 0  # of the first record: in the file's own bytes, or in rows where those cannot be sought
     line: int = 0
-    typed: tuple[tuple[int, str, pa.DataType], ...] = ()  # place, pattern and type of what Arrow may convert
+    typed: Typed = ()  # place, pattern and type of what Arrow may convert
     state: Json | None = None  # as a block's, at the top of the file
     notes: Json = field(default_factory=dict)  # what else it takes to read one of its lines again
 
@@ -57,7 +61,7 @@ class Block:
     first_line: int
     line_count: int = 0
     lines_left_over: int = 0
-    texts: pa.RecordBatch = None  # a row for each sound record; a column of plain values may have its type
+    texts: Batch = None  # a row for each sound record; a column of plain values may have its type
     lines: Sequence[int] = ()  # on which each of them begins
     faults: dict[int, str] = field(default_factory=dict)  # by line
     spans: dict[int, int] = field(default_factory=dict)  # how many lines a record has, if several
@@ -65,7 +69,7 @@ class Block:
     done: float = 0  # the share of the file before it
     state: Json | None = None  # what the layout must know of the lines before, to begin here
     problems: dict[int, tuple[str, str]] = field(default_factory=dict)  # by a sound line: column, reason
-    sensitive: dict[str, pa.Array] = field(default_factory=dict)  # by column, as the file writes them
+    sensitive: dict[str, Any] = field(default_factory=dict)  # by column, as the file writes them
     decode: Callable[[bytes], bytes] | None = None  # if `data` is not in UTF-8 yet
 
     @cached_property

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-import pyarrow as pa
-
 from tminus.batch.values.convert import plain_pattern
 from tminus.batch.values.fields import Shape
 from tminus.core.errors import UsageError
-from tminus.files.layouts import records
 from tminus.files.layouts.base import TextLayout
-from tminus.files.layouts.blocks import Block, Header, place_names
+from tminus.files.layouts.blocks import Block, Header, Typed, place_names
 from tminus.files.layouts.header import SEPARATORS, dialect_without_header, find_header
+lazy from tminus.files.layouts import records
 
 _MOST_TYPED = 50  # RE2 slows down on a longer pattern
 
@@ -56,7 +54,7 @@ class Delimited(TextLayout):
     def parse(self, raw: bytes, header: Header, shape: Shape, first_line: int, is_last: bool) -> Block:
         return records.parse(self.to_utf8(raw), header, self.encoding, first_line, is_last)
 
-    def _typed(self, shape: Shape, header: Header) -> tuple[tuple[int, str, pa.DataType], ...]:
+    def _typed(self, shape: Shape, header: Header) -> Typed:
         if header.dialect.separator not in SEPARATORS:  # it might be part of a date or a number
             return ()
         uses, spelling = Counter(header.columns.values()), self.spelling(header)

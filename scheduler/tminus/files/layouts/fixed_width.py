@@ -8,17 +8,17 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Literal
 
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from tminus.batch.values.fields import Kind, Shape
+from tminus.batch.values.texts import scalar
 from tminus.core.errors import UsageError
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.blocks import LONGEST_RECORD, Block, Header, place_names
 from tminus.files.layouts.dialect import Dialect
 
 _LIKE_A_NUMBER = re.compile(r"[\d .,+-]*\d[\d .,+-]*")
-_NOTHING, _NULL = pa.scalar("", pa.string()), pa.scalar(None, pa.string())
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class FixedWidth(TextLayout):
             rows = self._cut_each(block, lines, ends_in_text)
             columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(last + 1)]
         trimmed = (pc.utf8_trim(column, " ") for column in columns)
-        values = [pc.if_else(pc.equal(column, _NOTHING), _NULL, column) for column in trimmed]
+        values = [pc.if_else(pc.equal(column, scalar("")), scalar(None), column) for column in trimmed]
         block.texts = pa.record_batch(values, [""] * len(values))
         return block
 

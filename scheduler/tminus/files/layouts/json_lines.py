@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
-import pyarrow as pa
+lazy import pyarrow as pa
 
 from tminus.batch.values.fields import Field, Kind, Shape, normalise
 from tminus.batch.values.fit import fit_column
@@ -27,7 +27,6 @@ from tminus.files.layouts.dialect import Dialect
 
 _WHOLE = "tminus line"  # the column in which an item's other values wait
 _decode = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
-_normalise = lru_cache(maxsize=4096)(normalise)
 _UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, ArithmeticError)
 
 
@@ -61,7 +60,7 @@ class JsonLines(TextLayout):
             raise BadFile(path.name, problem)
         present, unused = dict[str, int](), tuple[str, ...]()
         if objects:
-            names = list({_normalise(name): name for each in objects for name in each}.values())
+            names = list({normalise(name): name for each in objects for name in each}.values())
             lenient = tuple(
                 replace(f, optional=f.optional or (f.nullable and not f.in_key)) for f in shape.fields
             )
@@ -114,10 +113,10 @@ class JsonLines(TextLayout):
     def deliver(self, rows: pa.RecordBatch, shape: Shape) -> Rows:
         if _WHOLE not in rows.schema.names:
             return rows
-        known = {_normalise(field.input_name): field.name for field in shape.fields}
+        known = {normalise(field.input_name): field.name for field in shape.fields}
         return [
             dict(
-                (name, typed[name]) if (name := known.get(_normalise(key), "")) in typed else (key, value)
+                (name, typed[name]) if (name := known.get(normalise(key), "")) in typed else (key, value)
                 for key, value in _decode(typed[_WHOLE]).items()
             )
             for typed in to_items(rows)
@@ -134,12 +133,12 @@ def _renamed(keys: tuple[str, ...], shape: Shape, header: Header) -> list[Any]:
     """For each of the header's fields, its spelling among these keys."""
     spellings: dict[str, list[str]] = {}
     for key in keys:
-        spellings.setdefault(_normalise(key), []).append(key)
+        spellings.setdefault(normalise(key), []).append(key)
     expected = {*(each.input_name for each in shape.fields), *header.unused, *shape.ignored}
-    known = set(map(_normalise, expected))
-    found, strangers = {}, [] if shape.takes_all else [key for key in keys if _normalise(key) not in known]
+    known = set(map(normalise, expected))
+    found, strangers = {}, [] if shape.takes_all else [key for key in keys if normalise(key) not in known]
     for each in shape.fields:
-        spelled = spellings.get(_normalise(each.input_name), [])
+        spelled = spellings.get(normalise(each.input_name), [])
         if len(spelled) > 1:
             raise ValueError(f"names {each.input_name} twice")
         if each.name in header.columns:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-import pyarrow as pa
+lazy import pyarrow as pa
 lazy from pyarrow import parquet
 
 from tminus.batch.values.fields import Kind, Shape

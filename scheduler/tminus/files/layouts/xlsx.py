@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 lazy import openpyxl
+lazy import pyarrow as pa
 
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.texts import as_text

@@ -7,20 +7,19 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from tminus.batch.chunks import Problems
 from tminus.batch.values.fields import KIND, normalise
 from tminus.batch.values.fit import without
 from tminus.batch.values.items import Rows, as_dict, texts_of, to_columns, to_items, types_in
-from tminus.batch.values.texts import as_text, bytes_of, may_hold
+from tminus.batch.values.texts import as_text, bytes_of, may_hold, scalar
 from tminus.core.errors import UsageError, suggest
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.fixed_width import FixedWidth
 
-_NOTHING, _SPACE, _QUOTE, _APOSTROPHE = (pa.scalar(text, pa.string()) for text in ("", " ", '"', "'"))
 _NUMBERS = {int, float, Decimal}
 _EXPONENT = re.compile(rb'E[-+]\d+"')
 # A signed number or a telephone number is no formula.
@@ -66,7 +65,7 @@ class Encoder(ABC):
 class _LineEncoder(Encoder):
     def __init__(self, layout: TextLayout, names: Sequence[str], line_end: str) -> None:
         super().__init__(names)
-        self._layout, self._line_end = layout, pa.scalar(line_end, pa.string())
+        self._layout, self._line_end = layout, line_end
 
     @abstractmethod
     def _cell(self, name: str, texts: pa.Array, is_number: bool, problems: Problems) -> pa.Array: ...
@@ -91,7 +90,9 @@ class _LineEncoder(Encoder):
             if is_number and self._layout.decimal_mark == ",":
                 texts = pc.replace_substring(texts, ".", ",")
             cells.append(self._cell(name, texts, is_number, problems))
-        cells[-1] = pc.binary_join_element_wise(cells[-1], self._line_end, _NOTHING, null_handling="replace")
+        cells[-1] = pc.binary_join_element_wise(
+            cells[-1], scalar(self._line_end), scalar(""), null_handling="replace"
+        )
         lines = pc.binary_join_element_wise(
             *cells, pa.scalar(separator, pa.string()), null_handling="replace"
         )
@@ -124,10 +125,10 @@ class DelimitedEncoder(_LineEncoder):
 
     def _cell(self, name: str, texts: pa.Array, is_number: bool, problems: Problems) -> pa.Array:
         if self._guards and not is_number and _may_begin_a_formula(texts):
-            guarded = pc.binary_join_element_wise(_APOSTROPHE, texts, _NOTHING)
+            guarded = pc.binary_join_element_wise(scalar("'"), texts, scalar(""))
             texts = pc.if_else(pc.match_substring_regex(texts, _FORMULA), guarded, texts)
         if len(self.names) == 1:  # an empty line would pass for no row
-            texts = texts.fill_null(_NOTHING)
+            texts = texts.fill_null(scalar(""))
         elif not may_hold(texts, b'"\r\n' + self._separator.encode()):
             return texts
         needs_quotes = pc.match_substring_regex(
@@ -135,7 +136,7 @@ class DelimitedEncoder(_LineEncoder):
         )
         quoted = pc.replace_substring(texts.filter(needs_quotes), '"', '""')
         return pc.replace_with_mask(
-            texts, needs_quotes, pc.binary_join_element_wise(_QUOTE, quoted, _QUOTE, _NOTHING)
+            texts, needs_quotes, pc.binary_join_element_wise(scalar('"'), quoted, scalar('"'), scalar(""))
         )
 
 
@@ -150,7 +151,7 @@ class FixedWidthEncoder(_LineEncoder):
         return self._lines(rows, "")
 
     def _cell(self, name: str, texts: pa.Array, is_number: bool, problems: Problems) -> pa.Array:
-        texts, width = texts.fill_null(_NOTHING), self._widths[name]
+        texts, width = texts.fill_null(scalar("")), self._widths[name]
         room = pc.subtract(pa.scalar(width, pa.int32()), self._lengths(texts))
         for row in pc.indices_nonzero(pc.less(room, pa.scalar(0, pa.int32()))).to_pylist():
             problems[row] = (
@@ -160,8 +161,8 @@ class FixedWidthEncoder(_LineEncoder):
         if may_hold(texts, b"\r\n"):
             rows = pc.indices_nonzero(pc.match_substring_regex(texts, r"[\r\n]")).to_pylist()
             problems |= dict.fromkeys(rows, (name, "holds a line break"))
-        padding = pc.binary_repeat(_SPACE, pc.max_element_wise(room, pa.scalar(0, pa.int32())))
-        return pc.binary_join_element_wise(*((padding, texts) if is_number else (texts, padding)), _NOTHING)
+        padding = pc.binary_repeat(scalar(" "), pc.max_element_wise(room, pa.scalar(0, pa.int32())))
+        return pc.binary_join_element_wise(*((padding, texts) if is_number else (texts, padding)), scalar(""))
 
     def _lengths(self, texts: pa.Array) -> pa.Array:
         if self._unit == "characters":

@@ -17,11 +17,11 @@ from tminus.files.layouts.fixed_width import FixedWidth
 from tminus.files.layouts.json_lines import JsonLines
 from tminus.files.layouts.parquet import Parquet
 from tminus.files.output.encoders import DelimitedEncoder, Encoder, FixedWidthEncoder, JsonLinesEncoder
-from tminus.files.output.open_file import OpenFile
-from tminus.files.output.parquet import ParquetEncoder
 from tminus.files.output.upload import Upload
 from tminus.files.pattern import fill_path, names_in
 from tminus.store.database import Database
+lazy from tminus.files.output.open_file import OpenFile
+lazy from tminus.files.output.parquet import ParquetEncoder
 
 Lines = str | Sequence[str] | Callable[..., Any] | None
 

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 from sqlalchemy import Connection, text
 
 from tminus.batch.values.fields import Field, Kind
-from tminus.batch.values.texts import as_full_texts
+from tminus.batch.values.texts import as_full_texts, scalar
 from tminus.sql.bulk.base import Bulk, Texts, driver_of
 from tminus.sql.stored_table import StoredTable
 
-_QUOTE, _NOTHING, _NULL = (pa.scalar(text, pa.string()) for text in ('"', "", "NULL"))
 _TYPES = text(
     "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute "
     "WHERE attrelid = CAST(:name AS regclass) AND attnum > 0"
@@ -105,5 +104,7 @@ def _has_binary_form(field: Field) -> bool:
 
 def _array_literal(texts: pa.Array) -> str:
     escaped = pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), '"', '\\"')
-    quoted = pc.binary_join_element_wise(_QUOTE, escaped, _QUOTE, _NOTHING).fill_null(_NULL)
+    quoted = pc.binary_join_element_wise(scalar('"'), escaped, scalar('"'), scalar("")).fill_null(
+        scalar("NULL")
+    )
     return "{" + ",".join(quoted.to_pylist()) + "}"

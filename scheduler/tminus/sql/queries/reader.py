@@ -14,9 +14,9 @@ from tminus.batch.values.items import Rows, to_items
 from tminus.batch.values.texts import shown
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
-from tminus.sql.queries.cursors import Cursor, Pages, Stream
 from tminus.store.database import Database
 from tminus.store.repository import DEFAULT
+lazy from tminus.sql.queries.cursors import Cursor, Pages, Stream
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ class Backend(ABC):
     kind: ClassVar[str]
     now_ms: ClassVar[str]  # SQL for the database's clock, in milliseconds since 1970
     driver_error: ClassVar[type[Exception]]
+    lanes: ClassVar[int] = 1  # how many connections fill one table the quickest
     engine: Engine
 
     def __init__(self, url: URL, settings: Settings, token: str) -> None:

@@ -45,6 +45,7 @@ class Postgres(Backend):
     kind = "postgresql"
     now_ms = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
     driver_error = psycopg.Error
+    lanes = 3
 
     def __init__(self, url: URL, settings: Settings, token: str) -> None:
         super().__init__(url, settings, token)
