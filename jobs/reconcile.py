@@ -1,7 +1,8 @@
 """What the reconcile job does: match the bank's rows against our own books."""
 
 from jobs.settlement import settlement, settlement_table
-from tminus import Job, Reconcile, Side
+from tminus import Job
+from tminus.steps import Reconcile, Side
 
 reconcile = Job(
     "reconcile",

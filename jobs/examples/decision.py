@@ -1,6 +1,8 @@
 """Tasklets and a decider: runs with an odd number take one way, and the others another."""
 
-from tminus import RUN_ID, Decider, Job, JobContext, StepContext, Tasklet, log
+from tminus import Job, Tasklet, log
+from tminus.parameters import RUN_ID
+from tminus.steps import Decider, JobContext, StepContext
 
 
 def note_number(step: StepContext) -> None:

@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from tminus import RUN_ID, ChunkStep, Delimited, FileWriter, Job, QueryReader
+from tminus import ChunkStep, Delimited, Job
+from tminus.parameters import RUN_ID
+from tminus.readers import QueryReader
+from tminus.writers import FileWriter
 
 INFO = """
     SELECT 1 AS id, 'acquiring' AS name, 'card payments' AS description

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from sqlalchemy import Column, Integer, MetaData, String, Table
 
-from tminus import ChunkStep, Delimited, Job, JobContext, MultiFileReader, TableWriter, log
+from tminus import ChunkStep, Delimited, Job, MultiFileReader, TableWriter, log
+from tminus.steps import JobContext
 
 person = Table(
     "person",

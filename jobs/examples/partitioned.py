@@ -4,7 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import Column, MetaData, Numeric, String, Table
 
-from tminus import ByFile, ChunkStep, Job, MultiFileReader, Param, PartitionedStep, TableWriter
+from tminus import ChunkStep, Job, MultiFileReader, TableWriter
+from tminus.steps import ByFile, PartitionedStep
+from tminus.writers import Param
 
 shop = Table(
     "shop",

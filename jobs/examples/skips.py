@@ -2,7 +2,9 @@
 
 from decimal import Decimal, InvalidOperation
 
-from tminus import NEXT, RUN_ID, ChunkStep, Fail, Job, StepContext, Tasklet, log
+from tminus import ChunkStep, Job, Tasklet, log
+from tminus.parameters import RUN_ID
+from tminus.steps import NEXT, Fail, StepContext
 
 
 def add_up(amounts: list[Decimal], step: StepContext) -> None:

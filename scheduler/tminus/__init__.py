@@ -1,71 +1,31 @@
 """Loads T-1 settlement files into a database: every row, once, to the cent."""
 
 # Lazy, so that a command pays only for what it needs.
-lazy from tminus.batch.code.composite import RoutingWriter as RoutingWriter
-lazy from tminus.batch.code.faults import Retry as Retry
-lazy from tminus.batch.code.function_writer import FunctionWriter as FunctionWriter
-lazy from tminus.batch.code.item_reader import ItemReader as ItemReader
-lazy from tminus.batch.code.processors import PerBatch as PerBatch
-lazy from tminus.batch.context import JobContext as JobContext
-lazy from tminus.batch.context import StepContext as StepContext
-lazy from tminus.batch.flows.flow import Decider as Decider
-lazy from tminus.batch.flows.flow import Flow as Flow
-lazy from tminus.batch.flows.flow import Split as Split
-lazy from tminus.batch.flows.routes import NEXT as NEXT
-lazy from tminus.batch.flows.routes import End as End
-lazy from tminus.batch.flows.routes import Fail as Fail
-lazy from tminus.batch.flows.routes import StopAndRestart as StopAndRestart
-lazy from tminus.batch.job import Job as Job
-lazy from tminus.batch.launcher import JobResult as JobResult
-lazy from tminus.batch.listeners import Listener as Listener
-lazy from tminus.batch.steps import AGAIN as AGAIN
-lazy from tminus.batch.steps import ChunkStep as ChunkStep
-lazy from tminus.batch.steps import JobStep as JobStep
-lazy from tminus.batch.steps import PartitionedStep as PartitionedStep
-lazy from tminus.batch.steps import Tasklet as Tasklet
-lazy from tminus.core.accounting import Counts as Counts
-lazy from tminus.core.accounting import Reject as Reject
-lazy from tminus.core.errors import AlreadyComplete as AlreadyComplete
-lazy from tminus.core.errors import BadItem as BadItem
-lazy from tminus.core.errors import NotYet as NotYet
-lazy from tminus.core.errors import Refused as Refused
-lazy from tminus.core.errors import TminusError as TminusError
-lazy from tminus.core.errors import UsageError as UsageError
-lazy from tminus.core.logs import log as log
-lazy from tminus.core.parameters import ACCOUNT as ACCOUNT
-lazy from tminus.core.parameters import BUSINESS_DATE as BUSINESS_DATE
-lazy from tminus.core.parameters import RUN_ID as RUN_ID
-lazy from tminus.core.parameters import SHARD as SHARD
-lazy from tminus.core.parameters import JobParameters as JobParameters
-lazy from tminus.core.parameters import Parameter as Parameter
-lazy from tminus.files.download import Download as Download
-lazy from tminus.files.fetch import Fetch as Fetch
-lazy from tminus.files.fetch import LocalFiles as LocalFiles
-lazy from tminus.files.layouts.delimited import Delimited as Delimited
-lazy from tminus.files.layouts.fixed_width import FixedWidth as FixedWidth
-lazy from tminus.files.layouts.json_lines import JsonLines as JsonLines
-lazy from tminus.files.layouts.parquet import Parquet as Parquet
-lazy from tminus.files.layouts.xlsx import Xlsx as Xlsx
-lazy from tminus.files.output.upload import Upload as Upload
-lazy from tminus.files.output.writer import FileWriter as FileWriter
-lazy from tminus.files.reader import ByFile as ByFile
-lazy from tminus.files.reader import MultiFileReader as MultiFileReader
-lazy from tminus.messaging.queues import QueueReader as QueueReader
-lazy from tminus.messaging.queues import QueueWriter as QueueWriter
-lazy from tminus.operations.launcher import Launcher as Launcher
-lazy from tminus.reconcile.sides import Side as Side
-lazy from tminus.reconcile.step import Reconcile as Reconcile
-lazy from tminus.schedule.calendars import Calendar as Calendar
-lazy from tminus.schedule.dates import T as T
-lazy from tminus.schedule.handlers import handler as handler
-lazy from tminus.schedule.run import Run as Run
-lazy from tminus.sql.fillers import Const as Const
-lazy from tminus.sql.fillers import Param as Param
-lazy from tminus.sql.queries.key_ranges import ByKeyRange as ByKeyRange
-lazy from tminus.sql.queries.reader import QueryReader as QueryReader
-lazy from tminus.sql.statements import Sql as Sql
-lazy from tminus.sql.statements import SqlWriter as SqlWriter
-lazy from tminus.sql.writer import TableWriter as TableWriter
-lazy from tminus.xxljob.remote import remote_handler as remote_handler
+lazy from tminus.batch.job import Job
+lazy from tminus.batch.steps import ChunkStep, Tasklet
+lazy from tminus.core.logs import log
+lazy from tminus.core.parameters import JobParameters
+lazy from tminus.files.fetch import Fetch
+lazy from tminus.files.layouts.delimited import Delimited
+lazy from tminus.files.reader import MultiFileReader
+lazy from tminus.operations.launcher import Launcher
+lazy from tminus.schedule.dates import T
+lazy from tminus.schedule.handlers import handler
+lazy from tminus.schedule.run import Run
+lazy from tminus.sql.writer import TableWriter
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+__all__ = [
+    "ChunkStep",
+    "Delimited",
+    "Fetch",
+    "Job",
+    "JobParameters",
+    "Launcher",
+    "MultiFileReader",
+    "Run",
+    "T",
+    "TableWriter",
+    "Tasklet",
+    "handler",
+    "log",
+]

@@ -1,19 +1,26 @@
-"""All that it takes to declare a layout. They stand apart, as SQLAlchemy has some of the same names."""
+"""The formats of files, and all that it takes to declare one."""
 
-from tminus.files.declared.columns import Date, Integer, Money, Skip, Text, Time
-from tminus.files.declared.formulas import Of, Sign
-from tminus.files.declared.layout import Layout
-from tminus.files.declared.records import Checksum, Count, Hash, Record, Sum, Summary
+lazy from tminus.files.declared.columns import Date, Integer, Money, Skip, Text, Time
+lazy from tminus.files.declared.formulas import Of, Sign
+lazy from tminus.files.declared.layout import Layout
+lazy from tminus.files.declared.records import Checksum, Count, Hash, Record, Sum, Summary
+lazy from tminus.files.layouts.fixed_width import FixedWidth
+lazy from tminus.files.layouts.json_lines import JsonLines
+lazy from tminus.files.layouts.parquet import Parquet
+lazy from tminus.files.layouts.xlsx import Xlsx
 
 __all__ = [
     "Checksum",
     "Count",
     "Date",
+    "FixedWidth",
     "Hash",
     "Integer",
+    "JsonLines",
     "Layout",
     "Money",
     "Of",
+    "Parquet",
     "Record",
     "Sign",
     "Skip",
@@ -21,4 +28,5 @@ __all__ = [
     "Summary",
     "Text",
     "Time",
+    "Xlsx",
 ]

@@ -10,24 +10,12 @@ import pytest
 
 from tests.batch.test_user_code import Model, Plain, stored, table
 from tests.support.steps import DAY, job_of
-from tminus import (
-    ByKeyRange,
-    ChunkStep,
-    Counts,
-    Delimited,
-    FileWriter,
-    ItemReader,
-    JsonLines,
-    MultiFileReader,
-    Parquet,
-    PartitionedStep,
-    QueryReader,
-    RoutingWriter,
-    Split,
-    SqlWriter,
-    TableWriter,
-)
+from tminus import ChunkStep, Delimited, MultiFileReader, TableWriter
+from tminus.layouts import JsonLines, Parquet
+from tminus.readers import ItemReader, QueryReader
+from tminus.steps import ByKeyRange, Counts, PartitionedStep, Split
 from tminus.testing import run_job, run_step
+from tminus.writers import FileWriter, RoutingWriter, SqlWriter
 
 
 def load(reader, writer=None, files=(), **options):

@@ -7,25 +7,11 @@ from decimal import Decimal
 import pytest
 
 from tests.support.steps import DAY, job_of
-from tminus import (
-    AGAIN,
-    NEXT,
-    RUN_ID,
-    ChunkStep,
-    Decider,
-    End,
-    Fail,
-    Flow,
-    Job,
-    JobStep,
-    Listener,
-    Parameter,
-    Split,
-    Sql,
-    Tasklet,
-    UsageError,
-)
+from tminus import ChunkStep, Job, Tasklet
 from tminus.batch.flows.routes import best_pattern
+from tminus.errors import UsageError
+from tminus.parameters import RUN_ID, Parameter
+from tminus.steps import AGAIN, NEXT, Decider, End, Fail, Flow, JobStep, Listener, Split, Sql
 from tminus.testing import run_job
 
 

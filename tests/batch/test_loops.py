@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.steps import job_of
-from tminus import NEXT, ChunkStep, Decider, End, Fail, Flow, Split, StopAndRestart, Tasklet
+from tminus import ChunkStep, Tasklet
+from tminus.steps import NEXT, Decider, End, Fail, Flow, Split, StopAndRestart
 from tminus.testing import run_job
 
 

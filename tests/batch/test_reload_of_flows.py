@@ -4,19 +4,11 @@ import pytest
 from sqlalchemy import Column, Date, Integer, MetaData, Table
 
 from tests.support.steps import DAY
-from tminus import (
-    ChunkStep,
-    Counts,
-    Decider,
-    FileWriter,
-    ItemReader,
-    Job,
-    MultiFileReader,
-    QueryReader,
-    TableWriter,
-    Tasklet,
-)
+from tminus import ChunkStep, Job, MultiFileReader, TableWriter, Tasklet
+from tminus.readers import ItemReader, QueryReader
+from tminus.steps import Counts, Decider
 from tminus.testing import run_job
+from tminus.writers import FileWriter
 
 
 def writer(name, **options):

@@ -10,18 +10,13 @@ import pytest
 
 from tests.batch.test_user_code import stored, table
 from tests.support.steps import DAY, failing_on, job_of
-from tminus import (
-    BadItem,
-    ChunkStep,
-    Counts,
-    FileWriter,
-    FixedWidth,
-    ItemReader,
-    Retry,
-    RoutingWriter,
-    TableWriter,
-)
+from tminus import ChunkStep, TableWriter
+from tminus.errors import BadItem
+from tminus.layouts import FixedWidth
+from tminus.readers import ItemReader
+from tminus.steps import Counts, Retry
 from tminus.testing import run_job, run_step
+from tminus.writers import FileWriter, RoutingWriter
 
 AT_ONCE = Retry(ConnectionError, wait=0)
 

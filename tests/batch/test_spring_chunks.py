@@ -6,7 +6,9 @@ import pytest
 
 from tests.support.sql import query
 from tests.support.steps import failing_on, job_of
-from tminus import ChunkStep, ItemReader, Retry
+from tminus import ChunkStep
+from tminus.readers import ItemReader
+from tminus.steps import Retry
 
 
 class Pipeline:

@@ -5,20 +5,10 @@ import threading
 import pytest
 
 from tests.support.steps import job_of
-from tminus import (
-    AGAIN,
-    AlreadyComplete,
-    Decider,
-    End,
-    Fail,
-    Listener,
-    Parameter,
-    PartitionedStep,
-    Refused,
-    Split,
-    StopAndRestart,
-    Tasklet,
-)
+from tminus import Tasklet
+from tminus.errors import AlreadyComplete, Refused
+from tminus.parameters import Parameter
+from tminus.steps import AGAIN, Decider, End, Fail, Listener, PartitionedStep, Split, StopAndRestart
 
 C, F, S = "COMPLETED", "FAILED", "STOPPED"
 

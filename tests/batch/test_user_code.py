@@ -12,21 +12,12 @@ from hypothesis import strategies as st
 from sqlalchemy import Column, Date, MetaData, Numeric, String, Table
 
 from tests.support.steps import DAY, failing_on
-from tminus import (
-    BadItem,
-    ChunkStep,
-    Counts,
-    FileWriter,
-    ItemReader,
-    Listener,
-    MultiFileReader,
-    PerBatch,
-    Retry,
-    RoutingWriter,
-    SqlWriter,
-    TableWriter,
-)
+from tminus import ChunkStep, MultiFileReader, TableWriter
+from tminus.errors import BadItem
+from tminus.readers import ItemReader
+from tminus.steps import Counts, Listener, PerBatch, Retry
 from tminus.testing import run_step
+from tminus.writers import FileWriter, RoutingWriter, SqlWriter
 
 
 def table(name="t"):

@@ -6,23 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jobs.settlement import files, settlement_table
-from tminus import (
-    ByFile,
-    ChunkStep,
-    Delimited,
-    FileWriter,
-    FixedWidth,
-    Job,
-    JsonLines,
-    MultiFileReader,
-    Parquet,
-    PartitionedStep,
-    QueryReader,
-    RoutingWriter,
-    SqlWriter,
-    TableWriter,
-    Xlsx,
-)
+from tminus import ChunkStep, Delimited, Job, MultiFileReader, TableWriter
+from tminus.layouts import FixedWidth, JsonLines, Parquet, Xlsx
+from tminus.readers import QueryReader
+from tminus.steps import ByFile, PartitionedStep
+from tminus.writers import FileWriter, RoutingWriter, SqlWriter
 
 WIDTHS = {"txn_id": 32, "merchant_id": 16, "order_no": 32, "txn_time": 19, "txn_type": 8, "currency": 3}
 WIDTHS |= {"amount": 12, "fee": 12, "status": 16, "memo": 40}

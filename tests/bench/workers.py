@@ -13,6 +13,7 @@ from tests.support.workspace import TMINUS, environment, wait_until
 _HEAVY_JOB = """
 from jobs.settlement import files, settlement_table
 from tminus import *
+from tminus.steps import *
 
 def think(item):
     sum(number * number for number in range(8000))

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from tests.presets import makers
 from tests.support.reading import look, step_for, write
-from tminus import Fetch, UsageError
+from tminus import Fetch
+from tminus.errors import UsageError
 from tminus.files.layouts import blocks
 from tminus.layouts import (
     Checksum,

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 from sqlalchemy import Column, Date, MetaData, Numeric, String, Table
 
-from tminus import ChunkStep, Delimited, FixedWidth, JsonLines, MultiFileReader, Parquet, TableWriter, Xlsx
+from tminus import ChunkStep, Delimited, MultiFileReader, TableWriter
 from tminus.batch.values.fields import Field, Kind, Shape
 from tminus.files.layouts.blocks import Header
 from tminus.files.layouts.dialect import Dialect
+from tminus.layouts import FixedWidth, JsonLines, Parquet, Xlsx
 from tminus.testing import run_step
 
 TABLE = Table(

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from tests.support.office import lines
-from tminus import ChunkStep, Delimited, FileWriter, FixedWidth, JsonLines, Parquet
+from tminus import ChunkStep, Delimited
 from tminus.files.output.encoders import DelimitedEncoder
+from tminus.layouts import FixedWidth, JsonLines, Parquet
 from tminus.testing import run_step
+from tminus.writers import FileWriter
 
 ITEMS = [
     {"id": "007", "amount": Decimal("1.50"), "day": date(2026, 1, 2)},

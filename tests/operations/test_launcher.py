@@ -9,7 +9,9 @@ import pytest
 from tests.support.sql import query
 from tests.support.steps import DAY, job_of
 from tests.support.workspace import environment
-from tminus import ChunkStep, Counts, Job, Launcher, Refused, Tasklet, TminusError, UsageError
+from tminus import ChunkStep, Job, Launcher, Tasklet
+from tminus.errors import Refused, TminusError, UsageError
+from tminus.steps import Counts
 
 
 def test_start_stop_restart_and_look(launcher):
@@ -68,6 +70,8 @@ def test_the_table_prefix_and_create_schema(tmp_path):
 SCRIPT = """
 import os
 from tminus import *
+from tminus.steps import *
+from tminus.parameters import *
 def note(step):
     step.job.context[step.partition_name] = os.getpid()
 job = Job("j", PartitionedStep("p", Tasklet("t", note), by=lambda: [{}, {}]), parameters=[])

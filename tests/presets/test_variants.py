@@ -11,9 +11,10 @@ import pytest
 from tests.presets import makers
 from tests.support.reading import look, step_for, write
 from tests.support.server import ROOT
-from tminus import ByFile, Fetch, PartitionedStep
+from tminus import Fetch
 from tminus.files.layouts import blocks
 from tminus.presets import PRESETS
+from tminus.steps import ByFile, PartitionedStep
 from tminus.testing import run_step
 
 DAY, ROWS = date(2026, 3, 10), makers.sales(60)

@@ -7,7 +7,8 @@ from sqlalchemy import select, text
 
 from tests.reconcile.model import Row
 from tests.support.sql import connect, query
-from tminus import Job, Launcher, Reconcile, Side
+from tminus import Job, Launcher
+from tminus.steps import Reconcile, Side
 from tminus.store.break_tables import break_, reconciled, series
 
 DAY = date(2026, 1, 2)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.reconcile.books import row
 from tests.support.sql import query
-from tminus import TminusError
+from tminus.errors import TminusError
 
 
 def ledger(books, time_type, amount_type, *rows):

@@ -7,8 +7,10 @@ import pytest
 
 from tests.reconcile.books import DAY, pair, row
 from tests.support.sql import query
-from tminus import Const, Reconcile, Side, TminusError, UsageError
+from tminus.errors import TminusError, UsageError
 from tminus.reconcile import sieve
+from tminus.steps import Reconcile, Side
+from tminus.writers import Const
 
 
 def test_rows_of_one_key_are_summed_by_currency(each_books):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.schedule.night import DONE, FAILS, HANGS, WAITS, at
-from tminus import NotYet
 from tminus.core.status import State
+from tminus.errors import NotYet
 from tminus.schedule.endings import MOST_CRASHES, Result
 
 

@@ -8,7 +8,8 @@ import holidays
 import pytest
 
 from tests.schedule.night import at
-from tminus import Calendar, T
+from tminus import T
+from tminus.scheduling import Calendar
 
 DAY = timedelta(1)
 

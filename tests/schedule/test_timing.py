@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.schedule.night import at, schedule_of
-from tminus import Calendar, T, UsageError
+from tminus import T
+from tminus.errors import UsageError
 from tminus.schedule.outlook import calendar_troubles
+from tminus.scheduling import Calendar
 
 
 def fires(first, last, **options):

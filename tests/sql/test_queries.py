@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from sqlalchemy import Column, Date, MetaData, Numeric, String, Table
 
 from tests.support.sql import query
-from tminus import ChunkStep, Counts, FileWriter, QueryReader, SqlWriter, TableWriter
+from tminus import ChunkStep, TableWriter
+from tminus.readers import QueryReader
+from tminus.steps import Counts
 from tminus.testing import run_step
+from tminus.writers import FileWriter, SqlWriter
 
 SOURCE = [
     "CREATE TABLE source (a INT, b VARCHAR(9), memo VARCHAR(20))",

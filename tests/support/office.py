@@ -14,6 +14,13 @@ HEADER = "id,amount,memo\n"
 _PRELUDE = """
 from sqlalchemy import *
 from tminus import *
+from tminus.steps import *
+from tminus.readers import *
+from tminus.writers import *
+from tminus.parameters import *
+from tminus.errors import *
+from tminus.scheduling import *
+from tminus.layouts import FixedWidth, JsonLines, Parquet, Xlsx
 
 files = Fetch("bank", "{date:%Y%m%d}/*.csv", marker="{date:%Y%m%d}/ok")
 table = Table(

@@ -10,7 +10,8 @@ import httpx
 from tests.support.office import DAY, NEXT_DAY, Office, lines
 from tests.support.workspace import wait_until
 from tests.web.console import HANDLER, Console, csrf_in
-from tminus import Fail, Job, Launcher, Tasklet
+from tminus import Job, Launcher, Tasklet
+from tminus.steps import Fail
 
 
 def ends_as(api, queued, state):

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tminus import NEXT, Decider, End, Fail, Job, Split, Tasklet, web
+from tminus import Job, Tasklet, web
 from tminus.batch.flows.outline import outline, path_taken
 from tminus.core.status import Purpose, State, Status
 from tminus.operations.access import Role
 from tminus.operations.board import Mark
 from tminus.reconcile.entries import Class
+from tminus.steps import NEXT, Decider, End, Fail, Split
 from tminus.web import drawing
 
 a, b, c, d = (Tasklet(name, print) for name in "abcd")

@@ -238,7 +238,7 @@ def _write(job: Imported, row: Json, folder: Path) -> None:
         ]
         lines += [
             "",
-            "from tminus import remote_handler",
+            "from tminus.scheduling import remote_handler",
             "",
             f"{job.name} = remote_handler(",
             f'    "{job.name}",',
