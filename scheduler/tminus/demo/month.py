@@ -22,7 +22,10 @@ _DAYS = 30
 _REJECTS, _FAILED, _BREAKS = 6, 2, (0, 4)  # so many days before the last
 PAYOUTS = '''"""Made up for the demo: three merchants, on working days."""
 
-from tminus import Job, JobParameters, NEXT, ACCOUNT, BUSINESS_DATE, Fail, NotYet, Split, Tasklet, handler
+from tminus import Job, JobParameters, Tasklet, handler
+from tminus.errors import NotYet
+from tminus.parameters import ACCOUNT, BUSINESS_DATE
+from tminus.steps import NEXT, Fail, Split
 
 
 def fetch(step):
