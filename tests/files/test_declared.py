@@ -18,6 +18,7 @@ from tminus.layouts import (
     Checksum,
     Count,
     Date,
+    Integer,
     Layout,
     Money,
     Of,
@@ -70,6 +71,18 @@ def test_values_that_are_never_guessed(tmp_path, column, text, cause):
     found = look(Layout([Text("w"), column]), write(tmp_path, f"v,w\n{text},CST\n"))
     assert (found.outcome, found.problems[0]["line"]) == ("reject", 2)
     assert cause in found.reason
+
+
+@pytest.mark.parametrize("kind", [Integer, Text, Date])
+@pytest.mark.parametrize("formula", [Of("a") - Of("b"), Of("a") | Of("b"), -Of("a")], ids=str)
+def test_only_money_is_worked_out(kind, formula):
+    with pytest.raises(UsageError, match="make it Money"):
+        kind("v", value=formula)
+
+
+def test_a_formula_adds_a_whole_number_to_an_amount_of_the_finest_scale(tmp_path):
+    layout = Layout([Integer("a"), Money("b", scale=6), Money("v", value=Of("a") + Of("b"))])
+    assert look(layout, write(tmp_path, "a,b\n5,0.000001\n")).records[0]["v"] == "5.000001"
 
 
 def test_record_types_a_long_separator_and_values_carried_down(tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, get_args
 
 from tminus.core.errors import UsageError
-from tminus.files.declared.formulas import Formula, Sign
+from tminus.files.declared.formulas import Formula, Of, Sign
 
 Fact = Literal["date", "account", "part", "file"]
 FILE, LINE = "source_file", "source_line"  # a key may name these, where equal rows can both be real
@@ -39,6 +39,8 @@ class Column:
             raise UsageError(f"the column {self.name!r} can state one of {', '.join(get_args(Fact))}")
         if self.states == "date" and not isinstance(self, Date):
             raise UsageError(f"the column {self.name!r} states the date, so make it a Date or a Time")
+        if isinstance(self.value, Formula) and not (isinstance(self.value, Of) or isinstance(self, Money)):
+            raise UsageError(f"the column {self.name!r} is worked out as {self.value}, so make it Money")
         try:
             re.compile(self.pattern)
         except re.PatternError as error:
@@ -76,9 +78,8 @@ class Money(Column):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (0 <= self.scale <= _MOST_PLACES and 0 <= self.minor <= _MOST_PLACES) or len(
-            self.signs
-        ) not in (0, 2):
+        has_fit_places = 0 <= self.scale <= _MOST_PLACES and 0 <= self.minor <= _MOST_PLACES
+        if not has_fit_places or len(self.signs) not in (0, 2):
             raise UsageError(
                 f'{self.name!r} takes a scale and a minor of up to {_MOST_PLACES}, and two signs, as in "CD"'
             )

@@ -47,7 +47,9 @@ class Of(Formula):
         return [self.name]
 
     def evaluate(self, column: Callable[[str], pa.Array], scale: int) -> pa.Array:
-        return column(self.name).cast(money_type(scale))
+        if pa.types.is_integer((values := column(self.name)).type):
+            values = values.cast(money_type(0))  # Arrow would want room for 19 digits before the mark
+        return values.cast(money_type(scale))
 
 
 @dataclass(frozen=True)
