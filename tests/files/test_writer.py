@@ -94,6 +94,13 @@ def test_what_does_not_fit_is_a_reject_and_is_never_cut():
     )
 
 
+def test_a_name_that_cannot_be_written_fails_the_step_and_leaves_no_file_without_its_header():
+    writer = FileWriter("file", Delimited(encoding="latin-1"))
+    trial = run_step(ChunkStep("s", reader=[{"金额": 1}], writer=writer))
+    assert "'金额' has a character that latin-1 lacks" in trial.message
+    assert not (trial.folder / "file").exists()
+
+
 def test_values_have_one_spelling():
     row = (True, datetime(2026, 1, 2, 3, 4, tzinfo=UTC), Decimal("1E-8"), 10**20)
     assert write(items=[row]) == b"true,2026-01-02 03:04:00+00:00,0.00000001,100000000000000000000\n"

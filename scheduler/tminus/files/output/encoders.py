@@ -121,7 +121,12 @@ class DelimitedEncoder(_LineEncoder):
 
     def title(self) -> bytes:
         is_named = self.names != list(map(str, range(len(self.names))))
-        return self.encode([tuple(self.names)])[0] if self._has_title and is_named else b""
+        if not (self._has_title and is_named):
+            return b""
+        line, problems = self.encode([tuple(self.names)])
+        for name, reason in problems.values():
+            raise UsageError(f"the column's name {name!r} {reason}; set the layout's encoding, or a header")
+        return line
 
     def _cell(self, name: str, texts: pa.Array, is_number: bool, problems: Problems) -> pa.Array:
         if self._guards and not is_number and _may_begin_a_formula(texts):
