@@ -1,5 +1,6 @@
 """Cuts lines into values: at a separator that knows no quotes, or by widths in bytes."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -106,9 +107,7 @@ class Separated:
         if not data:
             return pa.record_batch([pa.array([], pa.string())] * len(names), names)
         table = csv.read_csv(
-            pa.BufferReader(
-                b"\xef\xbb\xbf" + data if data.startswith(b"\xef\xbb\xbf") else data
-            ),  # it drops one
+            pa.BufferReader(BOM_UTF8 + data if data.startswith(BOM_UTF8) else data),  # Arrow drops one
             csv.ReadOptions(
                 column_names=list(map(str, range(self.width))), use_threads=False, block_size=len(data) + 4
             ),
@@ -127,7 +126,7 @@ class Separated:
 @dataclass(frozen=True)
 class Widths:
     widths: Sequence[int]
-    start: int  # after the record's type
+    tag: str  # the record's type, which stands before its values
     gap: int
     trimmed: bool
     codec: str
@@ -135,7 +134,8 @@ class Widths:
 
     @property
     def starts(self) -> list[int]:
-        return list(accumulate((width + self.gap for width in self.widths), initial=self.start))
+        first = len(self.tag.encode(self.codec)) + self.gap if self.tag else 0
+        return list(accumulate((width + self.gap for width in self.widths), initial=first))
 
     def cut(self, lines: pa.Array, _only: Sequence[int] = ()) -> Cut:
         starts, faults = self.starts, dict[int, str]()

@@ -92,9 +92,9 @@ class EventReader:
     def _texts(self, record: Record, events: list[Event]) -> list[pa.Array]:
         if self.codec and not record.is_sentence:
             widths = [each.width for each in record.fields]
-            tag = len(record.tag.encode(self.codec))
-            cutter = Widths(widths, tag + self.layout.gap * bool(tag), self.layout.gap, True, self.codec)
-            cut = cutter.cut(pa.array([event.text[: cutter.starts[-1]] for event in events], pa.binary()))
+            cutter = Widths(widths, record.tag, self.layout.gap, trimmed=True, codec=self.codec)
+            end = cutter.starts[-1]
+            cut = cutter.cut(pa.array([event.text[:end] for event in events], pa.binary()))
             for row, fault in cut.faults.items():
                 raise self._fault(events[row], fault)
             return [cut.column(place) for place in range(len(widths))]

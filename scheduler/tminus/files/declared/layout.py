@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from sqlalchemy import MetaData, Table
 
-from tminus.batch.values.spellings import DateOrder
+from tminus.batch.values.spellings import DateOrder, Spelling
 from tminus.core.errors import UsageError, suggest
 from tminus.core.names import repeated
 from tminus.files.declared.columns import FILE, LINE, Column, Integer, Money, Text, Time
@@ -137,6 +137,9 @@ class Layout:
     def has_parts(self) -> bool:
         """A batch, and the header's names, go on from one file to the next."""
         return any(column.states == "part" for record in self.all_records for column in record.columns)
+
+    def spelling(self, separator: str) -> Spelling:
+        return Spelling(self.decimal_mark, self.date_order, self.zone, separator == ",")
 
     def scale_of(self, names: Iterable[str]) -> int:
         """Enough for the amounts of these columns."""

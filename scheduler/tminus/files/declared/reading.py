@@ -152,9 +152,8 @@ class Reading(TextLayout):
         stored = {name: column.stored for name, column in layout.named.items()}
         if layout.has_header:
             taken = set(names.places_of(layout.in_file, memory.state.names, memory.top.name, None))
-            others = [name for at, name in enumerate(memory.state.names) if at not in taken][
-                bool(layout.rows) :
-            ]
+            others = [name for at, name in enumerate(memory.state.names) if at not in taken]
+            others = others[1:] if layout.rows else others  # the first holds the record's type
             stored |= {
                 name: snake_case(name) for name in others if snake_case(name) not in ("", *stored.values())
             }
@@ -170,9 +169,8 @@ class Reading(TextLayout):
         if not layout.has_header:
             found = [column.name or f"_{place}" for place, column in enumerate(layout.in_file)]
             found = ["_type"] * bool(layout.rows and not layout.is_fixed) + found
-            return State(
-                layout.separator or ",", found + [""] * self._has_closing(head, len(found)), carried
-            ), 0
+            found += [""] * self._has_closing(head, len(found))
+            return State(layout.separator or ",", found, carried), 0
         if (header := names.find_header(layout, head.lines)) is None:
             if layout.has_parts and earlier.names:
                 return earlier, 0

@@ -11,7 +11,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import bytes_of
 from tminus.core.accounting import Json
 from tminus.core.errors import BadFile
@@ -71,7 +70,7 @@ class Scanner:
         self._layout, self._text, self._top, self._state, self._only = layout, text, top, state, only
         self._codec = text.reading_codec if layout.is_fixed else None
         self._marker = Marker(layout, state.separator, self._codec or "utf-8")
-        self.spelling = Spelling(layout.decimal_mark, layout.date_order, layout.zone, state.separator == ",")
+        self.spelling = layout.spelling(state.separator)
         self._events = EventReader(layout, top.name, state.separator, self._codec, self.spelling, top.near)
         self._openers = {record.since for record in layout.records}
 
@@ -84,9 +83,8 @@ class Scanner:
         lines, marks = lines[:count], {index: mark for index, mark in marks.items() if index < count}
         sheet = Sheet(data, first_line, count, state=before, is_last=is_last and count == len(every))
         sheet.decode = self._text.to_utf8 if self._codec else None
-        cut = (self._cut_quoted if self._layout.has_quotes and not self._codec else self._cut)(
-            sheet, lines, marks
-        )
+        is_quoted = self._layout.has_quotes and not self._codec
+        cut = self._cut_quoted(sheet, lines, marks) if is_quoted else self._cut(sheet, lines, marks)
         sheet.lines_left_over = len(every) - sheet.line_count
         self._note_records(sheet, lines, marks, above)
         self._add_cells(sheet, cut)
@@ -116,9 +114,8 @@ class Scanner:
             if index >= count:
                 break
             if marks[index] is HEADER:
-                if (
-                    found := names.names_in(layout, line, self._state.separator)
-                ) != self._state.names and index:
+                found = names.names_in(layout, line, self._state.separator)
+                if found != self._state.names and index:  # a block has one set of names
                     return index, above
                 names.places_of(layout.in_file, found, top.name, first_line + index)
                 self._state.names = found
@@ -136,17 +133,17 @@ class Scanner:
             data = bytes_of(pc.if_else(_mask(marks, len(lines)), b"\n", lines) if marks else lines)
             block = records.parse(data, header, self._layout.encoding, first, sheet.is_last)
             within = [at - first + more for at, span in block.spans.items() for more in range(1, span)]
-            if not [
-                marks.pop(index) for index in within if index in marks
-            ]:  # a value's line looked like a record
+            if not (mistaken := marks.keys() & within):  # a value's lines that look like records
                 break
+            for index in mistaken:
+                del marks[index]
         for index in [index for index in marks if index >= block.line_count]:
             del marks[index]
         texts, sheet.lines, sheet.faults, sheet.spans = block.texts, block.lines, block.faults, block.spans
         sheet.line_count = block.line_count
         is_row = pc.equal(texts.column(0), self._layout.rows).fill_null(False) if self._layout.rows else None
         if self._used < len(state.names):
-            is_closed = texts.column(-1 + len(state.names)).is_null()
+            is_closed = texts.column(len(state.names) - 1).is_null()
             is_row = is_closed if is_row is None else pc.and_(is_row, is_closed)
         if is_row is not None and is_row.false_count:
             numbers = pa.array(sheet.lines, pa.int64())
@@ -182,11 +179,9 @@ class Scanner:
     def _cutter(self, places: dict[str, int]) -> Separated | Widths:
         layout, state = self._layout, self._state
         if self._codec:
-            tag, widths = len(layout.rows.encode(self._codec)), [column.width for column in layout.in_file]
+            widths = [column.width for column in layout.in_file]
             whole = [place for place, column in enumerate(layout.in_file) if not isinstance(column, Text)]
-            return Widths(
-                widths, tag + layout.gap * bool(tag), layout.gap, layout.trimmed, self._codec, whole
-            )
+            return Widths(widths, layout.rows, layout.gap, layout.trimmed, self._codec, whole)
         marks = state.separator.encode(), layout.prefix.encode()
         return Separated(*marks, len(state.names), self._used, places.get(layout.absorbs), layout.encoding)
 

@@ -1,6 +1,7 @@
 """Totals and checksums that stand outside the files of rows: in a marker, a summary or a parameter."""
 
 import hashlib
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from tminus.batch.values.spellings import Spelling
 from tminus.core.errors import BadFile, NotYet, UsageError
 from tminus.files.declared.events import Event, EventReader
 from tminus.files.declared.facts import Facts
@@ -127,9 +127,8 @@ def _events(
     if path.stat().st_size > _MOST_BYTES:
         raise BadFile(name, f"is over {_MOST_BYTES >> 20} MiB, so it is no marker or summary")
     events, above = [], dict[Record, bytes]()
-    for number, line in enumerate(
-        reading.to_utf8(path.read_bytes().removeprefix(b"\xef\xbb\xbf")).splitlines(), 1
-    ):
+    content = reading.to_utf8(path.read_bytes().removeprefix(BOM_UTF8))
+    for number, line in enumerate(content.splitlines(), 1):
         bare = line.lstrip(b'"')
         for record in sorted(records, key=lambda each: -len(each.tag)) if line.strip(b" \t\x1a") else ():
             if record.under and bare.startswith(record.under.encode()):
@@ -141,6 +140,5 @@ def _events(
         if record.is_required and not is_lenient and not any(event.record is record for event in events):
             raise BadFile(name, f"lacks the {record} record that the layout expects there")
     layout, separator = reading.layout, reading.memory.state.separator
-    spelling = Spelling(layout.decimal_mark, layout.date_order, layout.zone, separator == ",")
-    EventReader(layout, name, separator, None, spelling, reading.day).read(events)
+    EventReader(layout, name, separator, None, layout.spelling(separator), reading.day).read(events)
     return events

@@ -75,11 +75,8 @@ class _LineEncoder(Encoder):
             self.names = self.names or ([] if isinstance(rows, list) else rows.schema.names)
             return b"", {}
         columns, cells, problems = self._columns(rows), [], Problems()
-        decimals = (
-            set()
-            if isinstance(rows, list)
-            else {normalise(f.name) for f in rows.schema if (f.metadata or {}).get(KIND) == b"DECIMAL"}
-        )
+        fields = () if isinstance(rows, list) else rows.schema
+        decimals = {normalise(field.name) for field in fields if is_decimal_as_text(field)}
         for name, values in zip(self.names, columns, strict=True):
             kinds = types_in(values) if isinstance(values, list) else set()
             texts, unfit = texts_of(values, kinds)
@@ -110,11 +107,8 @@ class _LineEncoder(Encoder):
 class DelimitedEncoder(_LineEncoder):
     def __init__(self, layout: Delimited, names: Sequence[str], line_end: str, guard_formulas: bool) -> None:
         super().__init__(layout, names or layout.columns, line_end)
-        self._separator, self._has_title, self._guards = (
-            layout.separator or ",",
-            not layout.columns,
-            guard_formulas,
-        )
+        self._separator, self._has_title = layout.separator or ",", not layout.columns
+        self._guards_formulas = guard_formulas
 
     def encode(self, rows: Rows) -> tuple[bytes, Problems]:
         return self._lines(rows, self._separator)
@@ -129,7 +123,7 @@ class DelimitedEncoder(_LineEncoder):
         return line
 
     def _cell(self, name: str, texts: pa.Array, is_number: bool, problems: Problems) -> pa.Array:
-        if self._guards and not is_number and _may_begin_a_formula(texts):
+        if self._guards_formulas and not is_number and _may_begin_a_formula(texts):
             guarded = pc.binary_join_element_wise(scalar("'"), texts, scalar(""))
             texts = pc.if_else(pc.match_substring_regex(texts, _FORMULA), guarded, texts)
         if len(self.names) == 1:  # an empty line would pass for no row
@@ -220,6 +214,11 @@ def _json_lines(items: list[Any]) -> bytes:
     if not _EXPONENT.search(data := encode(items)):
         return data
     return encode(without_exponents(msgspec.to_builtins(items, builtin_types=[Decimal], enc_hook=known_form)))
+
+
+def is_decimal_as_text(field: pa.Field) -> bool:
+    """A decimal of no stated size travels so."""
+    return bool((field.metadata or {}).get(KIND) == b"DECIMAL")
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

@@ -67,9 +67,8 @@ class OpenFile(OpenWriter):
             self._part = self._parts.begin(self._state.get("part"), self._state["size"])
             self._state["part"] = Path(self._part.name).name
             if not state and isinstance(layout := self._writer.layout, TextLayout):
-                self._part.write(
-                    "".encode(layout.encoding) + self._lines(self._writer.header)
-                )  # a byte order mark
+                byte_order_mark = "".encode(layout.encoding)  # if the encoding has one
+                self._part.write(byte_order_mark + self._lines(self._writer.header))
 
     def flush(self) -> Json:
         if self._part:

@@ -7,10 +7,9 @@ import pyarrow as pa
 lazy from pyarrow import parquet
 
 from tminus.batch.chunks import Problems
-from tminus.batch.values.fields import KIND
 from tminus.batch.values.items import Rows, to_batch, to_items
 from tminus.core.errors import UsageError
-from tminus.files.output.encoders import Encoder
+from tminus.files.output.encoders import Encoder, is_decimal_as_text
 
 _GROUP_BYTES = 16 << 20
 _LENGTH_BYTES = 8
@@ -22,9 +21,7 @@ class ParquetEncoder(Encoder):
             return b"", {}
         batch = to_batch(rows)
         for place, field in enumerate(batch.schema):
-            if (field.metadata or {}).get(
-                KIND
-            ) == b"DECIMAL":  # it has no stated size, so its values give one
+            if is_decimal_as_text(field):  # its values give it a size
                 values = [item[field.name] for item in to_items(batch.select([place]))]
                 batch = batch.set_column(place, field.name, pa.array(values))
         if self._is_choice and batch.num_columns:
