@@ -23,7 +23,7 @@ from tminus.schedule.timing import Timing
 from tminus.store.checkpoints import digest
 from tminus.store.moving_tables import imported
 from tminus.xxljob.registry import checked_address
-from tminus.xxljob.remote import remote_handler
+from tminus.xxljob.remote import PLACEHOLDER, remote_handler
 from tminus.xxljob.routing import Route
 
 _CHOICES = {
@@ -140,7 +140,7 @@ def _behaviour(job: Imported, row: Json) -> Json:
     job.left_out += [f"{each!r} is no mail address" for each in addresses if not ADDRESS.fullmatch(each)]
     if addresses := list(filter(ADDRESS.fullmatch, addresses)):
         options["alert_to"] = addresses
-    if re.search(r"\{(date|planned_at|account)[:}]", row["executor_param"] or ""):
+    if PLACEHOLDER.search(row["executor_param"] or ""):
         job.left_out.append(
             "its parameter has braces that tminus fills in; see whether the executor expects them"
         )
@@ -246,9 +246,8 @@ def _write(job: Imported, row: Json, folder: Path) -> None:
         lines += [
             f"    {name}={json.dumps(value, ensure_ascii=False)}," for name, value in job.options.items()
         ]
-        text = "\n".join(
-            ["# Imported.", "#", *lines, ")", ""]
-        )  # a title on the first two lines could name an encoding
+        # A title on the first two lines could name an encoding.
+        text = "\n".join(["# Imported.", "#", *lines, ")", ""])
     elif row["glue_source"]:
         path, text = folder / f"job{job.id}.glue.txt", row["glue_source"]
     else:

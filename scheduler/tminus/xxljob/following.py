@@ -53,7 +53,7 @@ class Following:
                 settings,
                 row.address,
                 "log",
-                logDateTim=row.sent_ms,
+                logDateTim=row.sent_ms,  # the protocol spells it so
                 logId=row.id,
                 fromLineNum=self._next_line,
             )

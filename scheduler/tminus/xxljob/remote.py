@@ -24,7 +24,7 @@ from tminus.xxljob.client import FAILURE, SUCCESS, Unreached, ask, says_yes
 from tminus.xxljob.following import Following
 from tminus.xxljob.routing import Route, choose
 
-_PLACE = re.compile(r"\{(date|planned_at|account)(?::([^{}]*))?\}")  # other braces stay, as in JSON
+PLACEHOLDER = re.compile(r"\{(date|planned_at|account)(?::([^{}]*))?\}")  # other braces stay, as in JSON
 _LOOK_SECONDS, _ASK_SECONDS = 0.1, 1
 
 
@@ -59,7 +59,7 @@ def remote_handler(
 
 
 def _check_formats(parameter: str) -> None:
-    for found in _PLACE.finditer(parameter):
+    for found in PLACEHOLDER.finditer(parameter):
         if found[2] and ("%" not in found[2] or found[1] == "account"):
             raise UsageError(f"write {found[0]} in Python's way, as in {{date:%Y%m%d}}")
 
@@ -129,11 +129,8 @@ class _Triggering:
         def passes(address: str, path: str) -> bool | None:
             return says_yes(repository.settings, address, path, jobId=self._job_id)
 
-        if not (
-            chosen := choose(
-                remote.route, addresses, self._job_id, calls.used_by(repository, self._job_id), passes
-            )
-        ):
+        used = calls.used_by(repository, self._job_id)
+        if not (chosen := choose(remote.route, addresses, self._job_id, used, passes)):
             raise NotYet(
                 f"no executor of {remote.app} {'answers' if remote.route == 'failover' else 'is idle'}"
             )
@@ -185,7 +182,7 @@ class _Triggering:
         }
         template = run.parameters.get("parameter", self._remote.parameter)
         _check_formats(template)
-        return _PLACE.sub(lambda found: format(values[found[1]] or "", found[2] or ""), template)
+        return PLACEHOLDER.sub(lambda found: format(values[found[1]] or "", found[2] or ""), template)
 
     def _wait(self) -> list[Any]:
         repository, asked_at = self._repository, time.monotonic()
