@@ -62,7 +62,7 @@ class _Service:
         self._clock = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self._alarms: dict[Timing, Any] = {}
         self._died: dict[Attempt, int] = {}
-        self._passed_at = self._evicted_at = 0.0
+        self._has_passed, self._evicted_at, self._healthy_at = False, 0.0, 0.0
 
     def serve(self) -> None:
         repository, listing = self._repository, self._watch.listing
@@ -103,8 +103,8 @@ class _Service:
             evict_dead_owners(repository)
             self._evicted_at = time.monotonic()
         self._dispatcher.settings, self._dispatcher.schedules = repository.settings, listing.runnable
-        has_failed = not self._passed_at  # it may then have claimed runs and not started them
-        self._passed_at = 0.0
+        has_failed = not self._has_passed  # it may then have claimed runs and not started them
+        self._has_passed = False
         now = datetime.now(UTC)
         if self._died or has_failed or repository.db.read(lambda c: has_work(c, repository.token, now)):
             try:
@@ -118,7 +118,7 @@ class _Service:
                 self._clock.modify_job("send", next_run_time=now)
             for row in () if self._remote else claimed:
                 self._children.start(repository.settings, listing, row, self._dispatcher.is_rush)
-        self._passed_at = self._healthy_at = time.monotonic()
+        self._has_passed, self._healthy_at = True, time.monotonic()
 
     def _tick(self, connection: Connection) -> list[Any]:
         self._repository.lease.confirm(connection)

@@ -9,6 +9,7 @@ from typing import Any
 
 from tminus.core.errors import Outage, Stopped, TminusError, UsageError, describe
 from tminus.core.logs import log
+from tminus.core.settings import Settings
 from tminus.runners import broker
 from tminus.runners.children import Children, look_at_sources, preload
 from tminus.runners.cutting import Overseer
@@ -117,7 +118,7 @@ class _Worker:
         app.WorkController(pool="solo", concurrency=1, queues=queues, **quiet).start()
 
     @property
-    def _settings(self) -> Any:
+    def _settings(self) -> Settings:
         return self._repository.settings
 
     def _start(self, task: Any, is_wanted: Callable[[], Any], start: Callable[[Any], None]) -> None:
@@ -137,9 +138,8 @@ class _Worker:
         repository = self._repository
         while not repository.stop.wait(_LOOK_SECONDS):
             try:
-                if self._watch.look() | self._has_news_of_the_broker() or not owner_of(
-                    repository, repository.token
-                ):
+                has_new_plugins, has_news = self._watch.look(), self._has_news_of_the_broker()
+                if has_new_plugins or has_news or not owner_of(repository, repository.token):
                     self._announce()
                 evict_dead_owners(repository)  # only on this machine is a child's death seen at once
                 self._overseer.look(self._watch.listing.runnable)

@@ -13,6 +13,7 @@ from tminus.core.settings import Settings, WebSettings
 from tminus.demo.files import write_day
 from tminus.store.repository import Repository
 from tminus.workspace.template import copy_template
+lazy from tminus.demo.sftp_server import serve_folder
 
 SAMPLE_DATE = date(2026, 1, 2)  # long past, so that no schedule takes the sample for a real day
 _SAMPLE_ROWS = 1000
@@ -50,8 +51,6 @@ def make_up_a_ledger(repository: Repository, day: date, has_mistakes: bool = Tru
 @contextmanager
 def demo_workspace(port: int) -> Iterator[tuple[Settings, Path]]:
     """Its settings and its bank's folder. The environment plays no part: it may name a real database."""
-    from tminus.demo.sftp_server import serve_folder
-
     with TemporaryDirectory(prefix="tminus-demo-") as temporary:
         workspace, bank = Path(temporary).resolve() / "workspace", Path(temporary) / "bank"
         copy_template(workspace)

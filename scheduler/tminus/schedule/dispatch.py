@@ -35,6 +35,7 @@ class Dispatcher:
         self.schedules: Mapping[str, Schedule] = {}  # of what this service can run
         self.settings, self._token = settings, token
         self.is_rush = False
+        self._slots: Counter[str] | None = None  # by queue, where workers do the work
         # Learnt by watching. It only saves processes from waiting: `seats` is what keeps the limit.
         self._sources: dict[str, set[str]] = defaultdict(set)
 
@@ -139,7 +140,7 @@ class Dispatcher:
 
     def _block(self, connection: Connection, running: Any, now: datetime) -> bool:
         """Apply the handler's strategy to what has come while this runs. Returns whether anything has."""
-        strategy = self.schedules.get(running.name, Schedule()).block
+        strategy = self.schedules.get(running.name, _PLAIN).block
         if strategy == "serial" or running.cut_state:
             return False
         later = self._rivals(connection, running, now)
