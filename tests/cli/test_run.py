@@ -55,7 +55,7 @@ def test_a_range_goes_on_after_a_failure_and_ends_with_the_worst(office):
     results = map(json.loads, office.tminus(*span, "--json", expect=1).splitlines())
     assert [result["status"] for result in results] == ["REFUSED", "FAILED", "WAITING", "COMPLETED"]
     assert office.tminus(*span, "-p", "skip_limit=1", expect=4).endswith(
-        "4 dates: 2 passed over, 1 completed with rejects, 1 waiting\n"
+        "4 dates: 2 passed over, 1 completed with rejects, 1 waiting\nnot done: 2026-01-03\n"
     )
     office.deliver(lines(4), day=NEXT_DAY)
     office.tminus(*span)

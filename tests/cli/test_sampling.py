@@ -50,3 +50,18 @@ def test_new_keeps_a_headers_text_as_text(office):
     office.tminus("new", "acme", "--from", "a.csv")
     office.run(name="acme")
     assert office.query("SELECT id_exit, amount FROM acme") == [("007", "1.50"), ("008", "2.00")]
+
+
+def test_new_declares_a_last_line_of_totals_and_preview_takes_an_encoding(office):
+    sample = office.folder / "in/HX_20260102.csv"
+    sample.parent.mkdir()
+    text = "对账单\n流水号;户名;状态;金额;手续费\nT1;张三;S;1.200,00;0,10\n"
+    text += "T2;李四;S;3,50;0,20\n合计;2;1.203,50;X\n"
+    sample.write_bytes(text.encode("gbk"))
+    assert "encoding" in office.tminus("preview", sample, expect=1)
+    assert "张三" in office.tminus("preview", sample, "--encoding", "gbk", expect=1)
+    office.tminus("new", "hx", "--from", sample, "--encoding", "gbk")
+    assert not office.stderr
+    assert office.run(name="hx")["written"] == 2
+    sample.write_bytes(text.replace("3,50;0", "3,51;0").encode("gbk"))
+    assert "1203.50" in office.reload(name="hx", expect=1)["message"]

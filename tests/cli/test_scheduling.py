@@ -194,3 +194,51 @@ def test_overriding_a_limit_still_completes_the_date(office):
     assert "skip limit of 1" in office.run(expect=1)["message"]
     office.run("-p", "skip_limit=2")
     assert handler_status(office, "pay")["gaps"] == []
+
+
+def test_dates_that_people_left_out_stay_gaps_once_a_service_runs(office):
+    office.define(
+        "@handler('daily', cron='0 0 0 * * ?', zone='UTC')\ndef work(run): pass", "handlers/daily.py"
+    )
+    for day in (DAY, "T-5", "T-3"):
+        office.run(name="daily", day=day)
+
+    def gaps():
+        return json.loads(office.tminus("status", "daily", "--json"))["handlers"][0]["gaps"]
+
+    today = datetime.now(UTC).date()
+    assert (before := gaps())[-2:] == [str(today - timedelta(back)) for back in (2, 4)]
+    office.serve()
+    assert gaps()[-len(before) :] == before
+    assert set(office.run_states()[:3]) == {"COMPLETED"}
+    office.ask("abandon", name="daily", day="T-4")
+    assert before[-1] not in gaps()
+
+
+def test_a_wait_in_the_foreground_says_that_nothing_looks_again(office):
+    office.define("@handler('never')\ndef work(run): raise NotYet('no file')", "handlers/never.py")
+    office.run(name="never", expect=4)
+    assert (
+        f"no file; nothing looks again, unless you queue it: tminus trigger never --date {DAY}"
+        in office.tminus("status")
+    )
+    assert [each["status"] for each in office.ask("runs", "--status", "waiting", name="never")] == ["WAITING"]
+    assert "did you mean 'FAILED'" in office.ask("runs", "--status", "faild", expect=2)["error"]
+
+
+def test_check_warns_of_a_missing_ledger_and_a_pause(office):
+    office.define("""
+        pay = Job("pay", Reconcile("match", statement=Side(table), ledger=Side("books"), key="id"))
+        handler("pay", paused=True)(work := lambda run: None)
+    """)
+    found = office.tminus("check")
+    assert "WARN   job pay: cannot read the ledger" in found
+    assert "WARN   handler pay: paused" in found
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("sta", "status"), ("run p", "pay"), ("show p", "pay")])
+def test_the_shell_completes_commands_and_names(office, typed, offered):
+    office.define("print('noise')\npay = Job('pay', load())")
+    words = {"COMP_WORDS": f"tminus {typed}", "COMP_CWORD": str(len(typed.split()))}
+    asking = environment(_TMINUS_COMPLETE="complete_bash", **words)
+    assert subprocess.check_output([TMINUS], cwd=office.folder, env=asking, text=True).split() == [offered]

@@ -109,7 +109,7 @@ def test_spring_batchs_history_counts_but_its_positions_do_not(office, database_
     assert office.run(expect=3)["exit_code"] == "COMPLETED"
     shown = office.ask("show")
     assert (shown["context"], shown["written"]) == ({"spring_batch": old_systems.JAVA_MAP}, 2)
-    assert shown["started_at"] == "2026-01-02T18:30:00+00:00"
+    assert shown["started_at"] == "2026-01-02T18:30:00Z"
     assert "left STARTED" in office.ask("show", day="2026-01-04")["message"]
     office.ask("restart", day=NEXT_DAY, expect=3)
     assert (office.run(day=NEXT_DAY)["written"], office.ids(NEXT_DAY)) == (3, [1, 2, 3])

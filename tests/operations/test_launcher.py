@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from datetime import date, timedelta
 
 import pytest
 
@@ -26,7 +27,7 @@ def test_start_stop_restart_and_look(launcher):
     job = Job("numbers", ChunkStep("s", reader=range(6), writer=write, chunk_size=2))
     started = launcher.start(job, {"date": DAY})
     entered.wait(60)
-    assert [each.id for each in launcher.executions(running=True)] == [started.execution_id]
+    assert [each.execution_id for each in launcher.executions(running=True)] == [started.execution_id]
     assert launcher.stop(started.execution_id).status == "STOPPING"
     release.set()
     with pytest.raises(TminusError, match="stopped by"):
@@ -96,3 +97,11 @@ def test_the_command_line_restarts_what_python_launched(office):
         launcher.run(Job("pay", Tasklet("a", lambda: 1 / 0)), {"date": DAY}, check=False)
     assert "execution started" in office.tminus("logs", "1")
     assert office.ask("restart")["status"] == "COMPLETED"
+
+
+def test_dates_are_written_and_refused_as_on_the_command_line(launcher):
+    job = Job("dated", Tasklet("step", lambda: None))
+    assert launcher.run(job, {"date": "T-2"}).instance == f"dated {date.today() - timedelta(2)}"
+    with pytest.raises(UsageError, match="in the future"):
+        launcher.run(job, {"date": date.today() + timedelta(3)})
+    assert "--" not in str(launcher.run(job, {"date": "T-2"}, check=False).error)

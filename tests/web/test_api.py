@@ -16,7 +16,7 @@ from tminus.steps import Fail
 
 def ends_as(api, queued, state):
     [run] = queued.raise_for_status().json()
-    wait_until(lambda: api.get(f"/runs/{run['run_id']}").json()["state"] == state)
+    wait_until(lambda: api.get(f"/runs/{run['run_id']}").json()["status"] == state)
     return api.get(f"/runs/{run['run_id']}").json()
 
 
@@ -41,11 +41,15 @@ def test_a_date_is_run_reloaded_killed_restarted_and_abandoned(each_office):
 
     asked["date"] = NEXT_DAY
     waiting = ends_as(api, api.post("/runs", json=asked), "WAITING")
-    assert api.post(f"/runs/{waiting['run_id']}/kill").json()["state"] == "KILLED"
+    assert api.post(f"/runs/{waiting['run_id']}/kill").json()["status"] == "KILLED"
     office.deliver(lines(1, 2, 3, 4) + "5,bad,\n", day=NEXT_DAY)
     [failed] = ends_as(api, api.post("/runs", json=asked), "FAILED")["executions"]
     [trouble] = api.get("/board").json()["troubles"]
-    assert (trouble["date"], trouble["mark"], "a.csv:6" in trouble["cause"]) == (NEXT_DAY, "failed", True)
+    assert (trouble["business_date"], trouble["mark"], "a.csv:6" in trouble["cause"]) == (
+        NEXT_DAY,
+        "failed",
+        True,
+    )
     [again] = ends_as(api, api.post(f"/executions/{failed['execution_id']}/restart"), "FAILED")["executions"]
     abandoned = api.post(f"/executions/{again['execution_id']}/abandon", json={"remove_rows": True}).json()
     assert (abandoned["rows_removed"], office.ids(NEXT_DAY), api.get("/board").json()["troubles"]) == (
@@ -177,3 +181,23 @@ def test_a_port_that_is_taken_stops_no_run(office):
         wait_until(lambda: office.run_states() == ["COMPLETED"])
     service.poll()
     assert "there is no console" in service.output["stderr"]
+
+
+def test_the_api_speaks_of_its_own_fields(office):
+    office.define(HANDLER, "handlers/pay.py")
+    office.deliver(lines(1) + "2,bad,\n")
+    office.run("-p", "skip_limit=1")
+    office.run(day=NEXT_DAY, expect=4)
+    api = Console(office).api()
+    asked = {"name": "pay", "from": DAY, "to": NEXT_DAY}
+    assert [each["business_date"] for each in api.post("/plans", json=asked).json()] == [DAY, NEXT_DAY]
+    assert (
+        api.post("/runs", json=asked | {"reload": True}).json()["error"].startswith('"reload" needs "reason"')
+    )
+    for query, numbers in {"status=waiting": [2], "date=20260102": [1], "date=T-1": []}.items():
+        assert [each["execution_id"] for each in api.get(f"/executions?{query}").json()] == numbers
+    assert [api.get(f"/runs?{query}").status_code for query in ("status=bogus", "nam=pay")] == [400, 400]
+    assert (
+        api.post("/executions/1/rejects/dismiss", json={"ids": "all", "reason": "x"}).json()["dismissed"] == 1
+    )
+    assert office.ask("rejects") == []

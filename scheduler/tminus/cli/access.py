@@ -2,20 +2,29 @@
 
 import sys
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, prompt
 
-from tminus.cli.common import AsJson, Date, open_desk
-lazy from tminus.cli.output import cell, print_json, print_table, say
+from tminus.cli.common import AnyName, AsJson, Date, names, open_desk
+from tminus.core.errors import suggest
+lazy from tminus.cli.output import cell, plugins_muted, print_json, print_table, say
+lazy from tminus.core.logs import log
 lazy from tminus.operations import records, users
 lazy from tminus.operations.access import ALL, Role
+lazy from tminus.operations.desk import Desk
 
 user = Typer(help="The console's users, their roles and their tokens.", no_args_is_help=True)
 Name = Annotated[str, Argument(metavar="NAME")]
 On = Annotated[
     list[str] | None,
-    Option("--on", metavar="PATTERN", help="A handler, or a pattern as in 'wechat_*'; the default is all."),
+    Option(
+        "--on",
+        metavar="PATTERN",
+        autocompletion=names,
+        help="A handler, or a pattern as in 'wechat_*'; the default is all.",
+    ),
 ]
 
 
@@ -26,6 +35,7 @@ def add(
     """Add a user. The password is asked for, or read from stdin."""
     with open_desk() as desk:
         users.add(desk, name, _password(), Role(role), on or [ALL])
+        _warn_of_slips(desk, on)
     say(f"{name} is {role} on {', '.join(on or ['all handlers'])}")
 
 
@@ -34,6 +44,7 @@ def grant(name: Name, role: Literal["viewer", "operator", "admin", "none"], on: 
     """Give a role on some handlers; none takes that grant away."""
     with open_desk() as desk:
         users.set_role(desk, name, None if role == "none" else Role(role), on or [ALL])
+        _warn_of_slips(desk, on)
         say(f"{name} is {_roles(users.listed(desk.repository.db, name)[0]['roles'])}")
 
 
@@ -50,10 +61,12 @@ def token(
     name: Name,
     days: Annotated[int, Option(min=1, max=3660)] = 90,
     label: Annotated[str, Option(metavar="TEXT", help="What it is for.")] = "",
+    as_json: AsJson = False,
 ) -> None:
     """Print a new API token, with the user's roles. It is shown only now."""
     with open_desk() as desk:
-        say(users.issue(desk, name, users.TokenKind.API, timedelta(days), label))
+        secret = users.issue(desk, name, users.TokenKind.API, timedelta(days), label)
+    print_json({"token": secret}) if as_json else say(secret)
 
 
 @user.command()
@@ -86,22 +99,30 @@ def list_users(as_json: AsJson = False) -> None:
 
 
 def audit(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="A handler or a job.")] = None,
+    name: AnyName = None,
     date: Date = None,
     limit: Annotated[int, Option(min=1, max=1_000_000)] = 50,
     as_json: AsJson = False,
 ) -> None:
     """Show who did what to which date, the latest first."""
     with open_desk() as desk:
-        day = desk.date(name or "", date) if date else None
+        day = desk.date(name, date) if date else None
         lines = records.trail(desk, records.Filter(name, day, limit=limit))
     if as_json:
         print_json(lines)
     else:
-        names = ("done_at", "done_by", "action", "name", "business_date", "detail")
+        keys = ("done_at", "done_by", "action", "name", "business_date", "detail")
         print_table(
-            ("when", "who", "action", "name", "date", ""), [[line[n] for n in names] for line in lines]
+            ("when", "who", "action", "name", "date", ""), [[line[n] for n in keys] for line in lines]
         )
+
+
+def _warn_of_slips(desk: Desk, patterns: list[str] | None) -> None:
+    for pattern in set(patterns or ()) - {ALL}:
+        with plugins_muted():
+            known = {*desk.plugins.handlers, *desk.plugins.jobs}
+        if not any(fnmatchcase(name, pattern) for name in known):
+            log.warning(f"no handler or job matches {pattern!r} yet; {suggest(pattern, known)}")
 
 
 def _roles(grants: dict[str, str]) -> str:

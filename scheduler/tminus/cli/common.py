@@ -2,20 +2,36 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from tminus.core.errors import UsageError
+from tminus.core.errors import TminusError, UsageError
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.core.settings import Settings, load_settings
 lazy from tminus.operations.desk import Desk, Subject
+lazy from tminus.workspace.plugins import load_plugins
 
-Name = Annotated[str, Argument(metavar="NAME", help="A handler, or a job that has none.")]
+
+def names() -> list[str]:
+    """For the shell's completion, which must never show an error."""
+    with suppress(TminusError, OSError), redirect_stdout(None), redirect_stderr(None):
+        plugins = load_plugins(Path(workspace_settings().workspace))
+        return sorted({*plugins.handlers, *plugins.jobs})
+    return []
+
+
+Name = Annotated[
+    str, Argument(metavar="NAME", help="A handler, or a job that has none.", autocompletion=names)
+]
+AnyName = Annotated[str | None, Argument(metavar="[NAME]", help="A handler or a job.", autocompletion=names)]
 Which = Annotated[
-    str, Argument(metavar="EXECUTION|NAME", help="An execution's number, or a name with --date.")
+    str,
+    Argument(
+        metavar="EXECUTION|NAME", help="An execution's number, or a name with --date.", autocompletion=names
+    ),
 ]
 Date = Annotated[str | None, Option("--date", metavar="D", help="2027-01-03, 20270103 or T-2.")]
 First = Annotated[str | None, Option("--from", metavar="D", help="The first date of a range.")]

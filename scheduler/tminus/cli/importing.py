@@ -1,5 +1,6 @@
-"""import xxl-job, and import spring-batch."""
+"""import xxl-job, spring-batch and sqlite."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -8,10 +9,11 @@ from tminus.cli.common import AsJson, open_desk
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.importers.spring_batch import Wishes, import_history
+lazy from tminus.importers.sqlite import import_sqlite
 lazy from tminus.importers.xxl_job import import_jobs
 lazy from tminus.schedule.cron import parse_zone
 
-app = Typer(help="Move in from XXL-Job or Spring Batch. Their databases are only read.", no_args_is_help=True)
+app = Typer(help="Move in from XXL-Job or Spring Batch, or move up from SQLite.", no_args_is_help=True)
 Url = Annotated[str, Argument(metavar="URL", help="Its database, as in mysql://user:password@host/name.")]
 
 
@@ -62,3 +64,21 @@ def spring_batch(
         say(f"{found['left_running']:,} had not ended, and count as failed")
     for note in found["notes"]:
         say(f"note: {note}")
+
+
+@app.command()
+def sqlite(
+    file: Annotated[Path, Argument(metavar="FILE", help="As a rule .tminus/tminus.db.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy the history and the loaded tables into the database that database_url now names."""
+    with open_desk() as desk, plugins_muted():
+        copied = import_sqlite(desk, file)
+    if as_json:
+        print_json(copied)
+        return
+    say(f"copied the history: {copied['executions']:,} executions")
+    for name, count in copied["rows"].items():
+        say(f"copied {name}: {count:,} rows")
+    for name in copied["left"]:
+        say(f"NOT COPIED: {name}, which no job declares and the new database lacks")

@@ -1,25 +1,25 @@
-"""status, show, logs and rejects."""
+"""status, runs, show, logs and rejects."""
 
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
-from tminus.cli.common import AsJson, Date, Parameters, Reason, Which, open_desk, subject
+from tminus.cli.common import AnyName, AsJson, Date, Parameters, Reason, Which, open_desk, subject
 from tminus.core.errors import UsageError
 lazy from tminus.batch.retrigger.mend import Mended
 lazy from tminus.cli import output, pages
 lazy from tminus.cli.output import print_json, say
 lazy from tminus.core.logs import as_text
-lazy from tminus.operations import overview, reports
+lazy from tminus.operations import overview, records, reports
 lazy from tminus.operations import rejects as operations
-lazy from tminus.operations.desk import Desk
+lazy from tminus.operations.desk import Desk, Subject
 lazy from tminus.operations.rejects import export
 
 
 def status(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="A handler or a job.")] = None,
+    name: AnyName = None,
     limit: Annotated[int, Option(min=1, max=10_000, help="How many of the latest dates.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -28,6 +28,20 @@ def status(
         with output.plugins_muted():
             report = overview.status(desk, name, limit)
         (output.print_json if as_json else pages.status)(report)
+
+
+def runs(
+    name: AnyName = None,
+    date: Date = None,
+    status: Annotated[str | None, Option(metavar="STATE", help="As in FAILED.")] = None,
+    limit: Annotated[int, Option(min=1, max=1_000_000)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the runs, the latest first: the queued, the running and the ended."""
+    with open_desk(only_reads=True) as desk:
+        with output.plugins_muted():
+            wanted = records.Filter(name, desk.date(name, date) if date else None, status, limit=limit)
+        (print_json if as_json else pages.runs)(records.runs(desk, wanted))
 
 
 def show(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
@@ -71,7 +85,7 @@ def rejects(
         elif apply:
             _report(operations.apply(desk, execution, apply, reason), as_json)
         elif dismiss:
-            _report(operations.dismiss(desk, execution, dismiss, reason), as_json)
+            _report(operations.dismiss(desk, Subject.of(execution), dismiss, reason), as_json)
         else:
             (output.print_json_list if as_json else pages.rejects)(
                 operations.listed(desk, execution, closed_too)

@@ -4,12 +4,16 @@ import gc
 import io
 import os
 import sys
+from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
 from tminus.cli import access, importing, inspecting, reconciling, running, sampling, scheduling, setup
 from tminus.core.errors import Stopped, TminusError, describe
 from tminus.core.secrets import mask
+lazy from tminus.cli.output import print_json
+lazy from tminus.core.logs import printable
 
 app = typer.Typer(
     help="Loads T-1 settlement files into a database: every row, once, to the cent.",
@@ -31,13 +35,35 @@ for command in (
         scheduling.worker,
         scheduling.trigger,
     ),
-    *(inspecting.status, inspecting.show, inspecting.logs, inspecting.rejects, reconciling.breaks),
+    *(
+        inspecting.status,
+        inspecting.runs,
+        inspecting.show,
+        inspecting.logs,
+        inspecting.rejects,
+        reconciling.breaks,
+    ),
     *(running.stop, running.restart, running.abandon),
     *(scheduling.pause, scheduling.resume, scheduling.kill, access.audit, setup.schema, setup.cron),
 ):
     app.command()(command)
 app.add_typer(access.user, name="user")
 app.add_typer(importing.app, name="import")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(version("tminus"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool | None, typer.Option("--version", callback=_print_version, is_eager=True)
+    ] = None,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -50,9 +76,9 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (TminusError, Stopped, OSError) as error:
-        from tminus.core.logs import printable
-
-        print(f"tminus: {printable(mask(describe(error)))}", file=sys.stderr)
+        print(f"tminus: {printable(message := mask(describe(error)))}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print_json({"error": message})
         sys.exit(error.exit_status if isinstance(error, TminusError) else 1)
     finally:
         gc.freeze()  # the process is about to end, and need not tidy its objects first

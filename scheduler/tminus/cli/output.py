@@ -13,10 +13,15 @@ from tminus.core.logs import printable
 def as_json(value: object) -> str:
     return json.dumps(
         value,
-        default=lambda odd: odd.isoformat() if isinstance(odd, date | time) else str(odd),
+        default=_as_text,
         ensure_ascii=False,
         skipkeys=True,
     )
+
+
+def _as_text(odd: object) -> str:
+    """As the API writes it."""
+    return odd.isoformat().replace("+00:00", "Z") if isinstance(odd, date | time) else str(odd)
 
 
 def print_json(value: object) -> None:

@@ -9,6 +9,7 @@ from tminus.store.executions import instance_name
 _COUNTS = tuple(vars(Counts()))
 _RECENT = 3  # dates for each of several handlers
 _MOST_CAUSES = 10
+_LONGEST_CAUSE = 100  # in a table
 
 
 def status(report: Json) -> None:
@@ -16,7 +17,7 @@ def status(report: Json) -> None:
         _handler(found, _RECENT if len(report["handlers"]) > 1 else None)
     for problem in report["problems"]:
         say(f"problem: {problem}")
-    for alert in report["alerts"]:
+    for alert in {(each["title"], each["error"]): each for each in report["alerts"]}.values():
         unsent = f" (NOT SENT: {alert['error']})" if alert["error"] else ""
         say(f"alert of {cell(alert['at'])}: {alert['title']}{unsent}")
     if report["services"]:
@@ -105,9 +106,19 @@ def execution(report: Json) -> None:
         report["steps"],
     )
     _section(("file", "bytes", "sha256", "kept at"), ("name", "size", "sha256", "path"), report["files"])
-    attempts = ("execution_id", "purpose", "exit_code", "started_at", "requested_by", "reason")
-    _section(
-        ("execution", "purpose", "exit code", "started", "asked by", "reason"), attempts, report["history"]
+    history = [each | {"cause": each["message"][:_LONGEST_CAUSE]} for each in report["history"]]
+    attempts = ("execution_id", "purpose", "exit_code", "started_at", "requested_by", "reason", "cause")
+    _section(("execution", "purpose", "exit code", "started", "asked by", "reason", ""), attempts, history)
+
+
+def runs(lines: list[Json]) -> None:
+    names = ("name", "business_date", "member", "status", "requested_by", "started_at")
+    print_table(
+        ("run", "name", "date", "whose", "status", "asked by", "started", ""),
+        [
+            [str(line["run_id"]), *(line[name] for name in names), (line["message"] or "")[:_LONGEST_CAUSE]]
+            for line in lines
+        ],
     )
 
 

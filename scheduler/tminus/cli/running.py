@@ -81,6 +81,8 @@ def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
         )
         total = f"{len(reports)} {'run' if reports[0].member else 'date'}{'s' * (len(reports) != 1)}"
         say(f"{total}: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
+        if undone := [str(each.business_date) for each in reports if each.error and not each.was_complete]:
+            say(f"not done: {', '.join(dict.fromkeys(undone))}")
     return running.exit_status(reports, is_range=bool(order.first))
 
 
@@ -100,7 +102,7 @@ def _send_alerts(desk: Desk) -> None:
 def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:
     display.clear()
     if as_json:
-        line = output.as_json(report.as_json() | ({"dry_run": True} if dry_run else {}))
+        line = output.as_json({"name": name} | report.as_json() | ({"dry_run": True} if dry_run else {}))
         if dry_run:
             sys.stdout.write(line[:-1] + ', "bad_rows": [')
             sys.stdout.writelines(

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tminus.cli.common import AsJson, Date, Parameters, workspace_settings
+from tminus.cli.common import AsJson, Date, Parameters, names, workspace_settings
 lazy from tminus.cli.output import plugins_muted, print_json, print_table, say
 lazy from tminus.core.accounting import Json, Reject
 lazy from tminus.core.parameters import parse_parameters
@@ -24,10 +24,16 @@ _WIDEST_TABLE = 12  # columns; more are shown one below the other
 def preview(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="One date's files.")],
     layout: Annotated[
-        str, Option(metavar="NAME", help="A preset, a layout or a job of this workspace, csv or xlsx.")
+        str,
+        Option(
+            metavar="NAME",
+            help="A preset, a layout or a job of this workspace, csv or xlsx.",
+            autocompletion=names,
+        ),
     ] = "csv",
     date: Date = None,
     parameters: Parameters = None,
+    encoding: Annotated[str, Option(help="For the layout csv.")] = "utf-8",
     rows: Annotated[int, Option(min=0, max=100_000, help="How many rows to show.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -36,7 +42,7 @@ def preview(
     settings = load_settings(Path(os.environ.get("TMINUS_WORKSPACE", ".")).resolve())
     day = parse_date(date, lambda days: Day.today() - timedelta(days)) if date else None
     with plugins_muted():
-        recipe = previewing.recipe_named(layout, Path(settings.workspace))
+        recipe = previewing.recipe_named(layout, Path(settings.workspace), encoding)
     given = previewing.parameters_for(day, parse_parameters(parameters))
     report = previewing.preview(files, recipe, settings, given, rows).as_json()
     (print_json if as_json else _print_preview)(report)
@@ -45,13 +51,13 @@ def preview(
 
 def _print_preview(report: Json) -> None:
     if records := report["records"]:
-        names = list(records[0])
-        if len(names) <= _WIDEST_TABLE:
-            print_table(names, [[_text(row.get(name)) for name in names] for row in records])
+        columns = list(records[0])
+        if len(columns) <= _WIDEST_TABLE:
+            print_table(columns, [[_text(row.get(name)) for name in columns] for row in records])
         else:
             first = records[:3]
             header = ["column", *(f"row {number}" for number in range(1, len(first) + 1))]
-            print_table(header, [[name, *(_text(row.get(name)) for row in first)] for name in names])
+            print_table(header, [[name, *(_text(row.get(name)) for row in first)] for name in columns])
         say()
     for name, total in report["sums"].items():
         say(f"sum of {name}: {total}")
@@ -86,6 +92,6 @@ def new(
     )
     if not written.business_date:
         say("The file's name holds no date; put {date:%Y%m%d} where it belongs in the job's pattern.")
-    say("Check the job, and the handler's cron and zone. Then:")
+    say("Check the job, the handler's cron and zone, and the source's URL in tminus.toml. Then:")
     say(f"  tminus preview {os.path.relpath(sample)} --layout {name}")
     return say(f"  tminus run {name} --date {written.business_date or 'T-1'}")

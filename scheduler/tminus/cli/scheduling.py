@@ -30,7 +30,7 @@ lazy from tminus.core.names import checked_broker_name
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.core.settings import AlertSettings
 lazy from tminus.messaging import alerts
-lazy from tminus.operations import checking, overview, running, steering
+lazy from tminus.operations import checking, handlers, overview, running, steering
 lazy from tminus.operations.orders import Order
 lazy from tminus.schedule.policy import DEFAULT_QUEUE
 lazy from tminus.worker import work
@@ -68,7 +68,7 @@ def check(
         for finding in chain(checking.check(desk), _check_alerts(desk.repository.settings.alerts, alert)):
             findings.append(vars(finding))
             if not as_json:
-                say(f"{'ok' if finding.ok else 'FAILED':<7}{finding.subject}: {finding.message}")
+                say(f"{finding.label:<7}{finding.subject}: {finding.message}")
     if as_json:
         print_json(findings)
     raise Exit(not all(finding["ok"] for finding in findings))
@@ -118,14 +118,16 @@ def pause(name: Name, reason: Reason = None, as_json: AsJson = False) -> None:
     """Stop a handler's fires. Those that fall in the pause are not caught up."""
     with open_desk() as desk, plugins_muted():
         steering.pause(desk, name, reason)
-    print_json({"name": name, "paused": True}) if as_json else say(f"{name} is paused")
+        handler = handlers.page(desk, name)
+    print_json(handler) if as_json else say(f"{name} is paused")
 
 
 def resume(name: Name, as_json: AsJson = False) -> None:
     """Let a paused handler fire again."""
     with open_desk() as desk, plugins_muted():
         steering.resume(desk, name)
-    print_json({"name": name, "paused": False}) if as_json else say(f"{name} is resumed")
+        handler = handlers.page(desk, name)
+    print_json(handler) if as_json else say(f"{name} is resumed")
 
 
 def kill(

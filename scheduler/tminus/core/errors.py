@@ -1,6 +1,7 @@
 """Every error that tminus raises on purpose. The message is for the operator: cause, then cure."""
 
 import difflib
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterable
@@ -71,9 +72,16 @@ class Stopped(BaseException):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = sorted(known)
-    if nearest := difflib.get_close_matches(word, names, n=1):
-        return f"did you mean {nearest[0]!r}?"
-    return f"known: {', '.join(names)}" if names else "there are none"
+    return _guess(word, names) or (f"known: {', '.join(names)}" if names else "there are none")
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A remark in brackets, or nothing: for where the known names are too many to list."""
+    return f" ({guess})" if (guess := _guess(word, sorted(known))) else ""
+
+
+def _guess(word: str, names: list[str]) -> str:
+    return next((f"did you mean {name!r}?" for name in difflib.get_close_matches(word, names, n=1)), "")
 
 
 def describe(error: BaseException) -> str:
@@ -87,6 +95,16 @@ def describe(error: BaseException) -> str:
     # A database error's own text repeats the statement and its values; the driver's does not.
     text = " ".join(str(getattr(error, "orig", None) or error).split())
     return f"{_users_frame(error)}{type(error).__name__}: {text}"
+
+
+def without_flags(message: str) -> str:
+    """For a program, which has fields where the command line has options. A whole command stays as it is."""
+    words, mark, command = message.partition("tminus ")
+    words = words.replace("--reload --reason TEXT", "--reload and --reason")
+    words = re.sub(r"(?<!\S)-p (\w+)=(?:VALUE|N)\b", r'the parameter "\1"', words)
+    return (
+        re.sub(r"(?<!\S)--(date|from|to|at|reload|reason|force)\b(?: TEXT)?", r'"\1"', words) + mark + command
+    )
 
 
 def locate(error: BaseException) -> str:

@@ -131,7 +131,7 @@ def cells_of(
         causes = (each for each in standing["undone"] if each["message"])
         cause = min(causes, key=lambda each: mark_of(each["state"]) != mark, default=None)
         found = {
-            "date": day,
+            "business_date": day,
             "state": standing["state"],
             "done": standing["done"],
             "total": standing["total"],
@@ -193,8 +193,8 @@ def _undated_failures(connection: Connection, names: Collection[str]) -> list[Js
 def _blank(schedule: Schedule, day: date) -> Json:
     with suppress(UsageError):
         if schedule.calendar and not schedule.calendar.is_working_day(day):
-            return {"date": day, "mark": Mark.HOLIDAY}
-    return {"date": day, "mark": Mark.NONE}
+            return {"business_date": day, "mark": Mark.HOLIDAY}
+    return {"business_date": day, "mark": Mark.NONE}
 
 
 def _troubles(cells: dict[str, dict[date, Json]]) -> Iterator[Json]:
@@ -206,7 +206,7 @@ def _troubles(cells: dict[str, dict[date, Json]]) -> Iterator[Json]:
 
 def _urgency(trouble: Json) -> tuple[int, int]:
     rank = _TROUBLES.index(trouble["mark"]) if trouble["mark"] in _TROUBLES else len(_TROUBLES)
-    return rank, -trouble["date"].toordinal()
+    return rank, -trouble["business_date"].toordinal()
 
 
 def _open_breaks(connection: Connection, days: Collection[date]) -> dict[tuple[str, date], tuple[int, int]]:

@@ -27,7 +27,9 @@ def days_of(desk: Desk, subject: Subject) -> list[Any]:
         raise nothing_ran(subject)
     if found := _days(desk, instances):
         return found
-    raise UsageError(f"{subject.name} has not reconciled that date; tminus status {subject.name} says why")
+    raise UsageError(
+        f"{subject.name} has not reconciled that date: it has no Reconcile step, or has not completed it"
+    )
 
 
 def days_of_execution(desk: Desk, execution: Any) -> list[Any]:
@@ -91,7 +93,7 @@ def staleness(desk: Desk, days: Sequence[Any]) -> Any:
 def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str | None, reopen: bool) -> int:
     if not break_ids:
         raise UsageError("pick at least one break")
-    note = None if reopen else storable(checked_reason(note, "--resolve") or "")
+    note = None if reopen else storable(checked_reason(note, "resolving") or "")
     database, mine = desk.repository.db, reconciled.c.series.in_([day.series for day in days])
 
     def change(connection: Connection) -> list[Any]:

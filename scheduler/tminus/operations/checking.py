@@ -1,8 +1,9 @@
 """`tminus check`: finds by day what would fail at night."""
 
+import shlex
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -14,11 +15,14 @@ from tminus.files.download import Download
 from tminus.files.fetch import Fetch
 from tminus.files.sources import open_source
 from tminus.operations.desk import Desk
+from tminus.reconcile.step import Reconcile
 from tminus.runners import broker
-from tminus.schedule import workers
+from tminus.schedule import roster, workers
 from tminus.schedule.outlook import calendar_troubles
 from tminus.schedule.policy import Schedule
+from tminus.store import history
 from tminus.store.repository import DEFAULT
+lazy from tminus.reconcile.work import try_ledger
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,11 @@ class Finding:
     subject: str
     ok: bool
     message: str
+    is_warning: bool = False
+
+    @property
+    def label(self) -> str:
+        return "WARN" if self.is_warning else "ok" if self.ok else "FAILED"
 
 
 def check(desk: Desk) -> Iterator[Finding]:
@@ -43,12 +52,22 @@ def check(desk: Desk) -> Iterator[Finding]:
         yield attempt(f"source {name}", partial(_source, desk, name))
     if settings.broker_url:
         yield attempt("broker", partial(_broker, desk))
+    yield from _left_behind(desk)
+    yield from _sides(desk)
+    known = {}
+    with suppress(TminusError):  # it is among the findings
+        known = desk.repository.db.write(roster.rows, 0, reading=True)
     schedules = {
-        name: found.schedule for name, found in plugins.handlers.items() if name not in plugins.refused
+        name: roster.in_force(found.schedule, known.get(name))
+        for name, found in plugins.handlers.items()
+        if name not in plugins.refused
     }
     yield from (Finding("calendar", False, trouble) for trouble in calendar_troubles(schedules, now))
     for name, schedule in schedules.items():
-        yield attempt(f"handler {name}", partial(_next_fire, schedule, now))
+        if pause := known[name].pause if name in known else schedule.paused:
+            yield Finding(f"handler {name}", True, pause, is_warning=True)
+        else:
+            yield attempt(f"handler {name}", partial(_next_fire, schedule, now))
 
 
 def attempt(subject: str, work: Callable[[], str]) -> Finding:
@@ -58,9 +77,28 @@ def attempt(subject: str, work: Callable[[], str]) -> Finding:
         return Finding(subject, False, mask(describe(error)))
 
 
+def _left_behind(desk: Desk) -> Iterator[Finding]:
+    old = desk.repository.settings.state_folder(".") / "tminus.db"
+    with suppress(TminusError):
+        is_elsewhere = old.exists() and desk.repository.db.backend.kind != "sqlite"
+        if is_elsewhere and not history.executions(desk.repository, limit=1):
+            cure = f"to bring the old along: tminus import sqlite {shlex.quote(str(old))}"
+            yield Finding("history", True, f"there is none; {cure}", is_warning=True)
+
+
+def _sides(desk: Desk) -> Iterator[Finding]:
+    """Only a warning, as a table may yet be made. The statement's is made by its first load."""
+    steps = ((job, step) for job in desk.plugins.jobs.values() for step in job.steps.values())
+    for job, step in steps:
+        if isinstance(step, Reconcile):
+            found = attempt(f"job {job.name}", partial(try_ledger, step, job, desk.repository))
+            yield replace(found, ok=True, is_warning=not found.ok)
+
+
 def _broker(desk: Desk) -> str:
     with broker.connected(desk.repository.settings) as connection:
-        return f"{connection.as_uri()}, with {len(desk.repository.db.read(workers.listed))} workers"
+        address = connection.as_uri().replace("://:**@", "://")
+        return f"{address}, with {len(desk.repository.db.read(workers.listed))} workers"
 
 
 def _note_names(job: Job, databases: set[str], sources: set[str]) -> None:

@@ -20,6 +20,7 @@ from tminus.store.executions import instance_name
 from tminus.store.repository import Repository
 lazy from tminus.schedule import roster
 lazy from tminus.schedule.handlers import Handler
+lazy from tminus.schedule.timing import Timing
 lazy from tminus.workspace.plugins import Plugins, load_plugins
 
 _LONGEST_REASON = 2000
@@ -63,9 +64,9 @@ class Desk:
         """In the audit trail."""
         self.repository.db.write(lambda c: trail.record(c, self.user, action, name, day, *details))
 
-    def date(self, name: str, text: str) -> date:
+    def date(self, name: str | None, text: str) -> date:
         def before_today(days: int) -> date:
-            schedule = self.plugins.handler(name).schedule
+            schedule = self.plugins.handler(name).schedule if name else Timing()
             return schedule.shift(schedule.day_of(datetime.now(UTC)), -days)
 
         return parse_date(text, before_today)

@@ -47,7 +47,7 @@ class StepExecution(_Ended):
 
 @dataclass(frozen=True)
 class JobExecution(_Ended):
-    id: int
+    execution_id: int
     job: str
     business_date: date | None
     parameters: dict[str, str]
@@ -108,7 +108,7 @@ class Explorer:
         return JobExecution(
             **history.ending(row),
             context=history.job_context(self._repository, number),
-            id=number,
+            execution_id=number,
             job=row.job_name,
             business_date=row.business_date,
             parameters=history.parameters(self._repository, number),

@@ -69,7 +69,7 @@ def day(desk: Desk, name: str, business_date: date) -> Json:
         latest = latest_runs(connection, (run.c.name == name) & (run.c.business_date == business_date))
         lines = [_duty(row, latest.get((row.slot, row.member))) for row in rows]
         cell = cells[name].get(business_date) or {"mark": board.Mark.NONE}
-        return {"name": name, "date": business_date, **cell, "duties": lines}
+        return {"name": name, "business_date": business_date, **cell, "duties": lines}
 
     return desk.repository.db.read(read)
 
@@ -80,7 +80,7 @@ def plan(desk: Desk, order: Order) -> list[Json]:
     asked = replace(order, reason=order.reason or "not given yet")
     dates: dict[date | None, Json] = {}
     for request in requests_for(desk, asked, desk.handler(order.name)):
-        blank = {"date": request.business_date, "runs": 0, "complete": 0, "rows": 0}
+        blank = {"business_date": request.business_date, "runs": 0, "complete": 0, "rows": 0}
         dates.setdefault(request.business_date, blank)["runs"] += 1
     known = [each for each in dates if each]
     launched = select(execution.c.job_instance_id).where(
@@ -144,4 +144,4 @@ def _figures(desk: Desk, connection: Connection, name: str) -> list[Json]:
     for each, written, start, end in connection.execute(query):
         rows[each] += written
         seconds[each] += (end - start).total_seconds() if end else 0
-    return [{"date": each, "rows": rows[each], "seconds": round(seconds[each], 2)} for each in days]
+    return [{"business_date": each, "rows": rows[each], "seconds": round(seconds[each], 2)} for each in days]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +14,9 @@ from tminus.batch.code.statements import query
 from tminus.batch.context import Options, Watcher
 from tminus.batch.job import Job
 from tminus.batch.launcher import JobResult, launch
-from tminus.core.errors import Stopped, TminusError, UsageError
+from tminus.core.errors import Stopped, TminusError, UsageError, without_flags
 from tminus.core.logs import recording
+from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.settings import load_settings
 from tminus.core.status import Purpose, Status
 from tminus.operations import control
@@ -23,6 +25,8 @@ from tminus.operations.explorer import Explorer, JobExecution
 from tminus.store import history, tables
 from tminus.store.repository import DEFAULT, Repository
 from tminus.workspace.plugins import Plugins
+
+_EARLIEST_ZONE = timedelta(hours=14)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,9 @@ class Launcher(Explorer):
         dry_run: bool = False,
     ) -> JobResult:
         """Raises unless the job completes now. Without `check`, the result holds the error."""
-        reason = checked_reason(reason, "a reload" if reload and not dry_run else None)
+        if reload and not dry_run and not (reason or "").strip():
+            raise UsageError("a reload needs a reason, which the history keeps")
+        reason = checked_reason(reason)
         options = Options(self._desk.user, reload=reload, reason=reason, dry_run=dry_run)
         return _checked(self._launch(job, parameters, options), check)
 
@@ -93,6 +99,8 @@ class Launcher(Explorer):
         is_reload = (
             found.purpose == Purpose.RELOAD and self._is_latest(found) and found.status != Status.COMPLETED
         )
+        if found.job_name not in self._plugins.jobs:
+            raise UsageError(f"this launcher does not know the job {found.job_name!r}; give it in jobs=[...]")
         return self.run(
             self._plugins.job(found.job_name), given, check=check, reload=is_reload, reason=found.reason
         )
@@ -135,7 +143,17 @@ class Launcher(Explorer):
             Repository(self._repository.settings) as repository,
             nullcontext() if options.dry_run else recording(repository.logs.add),
         ):
-            return launch(job, parameters or {}, repository, options)
+            return launch(job, self._dated(job, parameters or {}), repository, options)
+
+    def _dated(self, job: Job, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+        """T-2 counts from this machine's date. A job has no zone, so its future is that of every zone."""
+        if BUSINESS_DATE not in job.parameters or not (given := parameters.get(BUSINESS_DATE.name)):
+            return parameters
+        is_relative = isinstance(given, str) and given.lower().startswith("t")
+        day = self._desk.date(None, given) if is_relative else BUSINESS_DATE.parse(given)
+        if day > (datetime.now(UTC) + _EARLIEST_ZONE).date():
+            raise UsageError(f"{day} is in the future")
+        return {**parameters, BUSINESS_DATE.name: day}
 
 
 class _Numbered(Watcher):
@@ -149,6 +167,8 @@ class _Numbered(Watcher):
 
 
 def _checked(result: JobResult, check: bool) -> JobResult:
+    if isinstance(result.error, TminusError):
+        result.error.args = (without_flags(str(result.error)),)
     if check and result.error:
         # Stopped is no Exception, and would end the caller's program.
         raise TminusError(str(result.error)) if isinstance(result.error, Stopped) else result.error

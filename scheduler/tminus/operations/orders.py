@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from tminus.core.errors import UsageError, suggest
+from tminus.core.logs import log
 from tminus.core.parameters import ACCOUNT, BUSINESS_DATE, SHARD
 from tminus.operations.desk import Desk, checked_reason
 from tminus.schedule.handlers import Handler
@@ -95,9 +96,11 @@ def _dates(desk: Desk, order: Order, handler: Handler) -> list[tuple[date | None
         raise UsageError(f"--from must not be after --to, nor more than {_LONGEST_RANGE} days before it")
     days = [first + timedelta(number) for number in range((last - first).days + 1)]
     if order.first and schedule.calendar and not schedule.cover_gaps:
-        days = list(filter(schedule.calendar.is_working_day, days))
+        holidays = len(days) - len(days := list(filter(schedule.calendar.is_working_day, days)))
         if not days:
             raise UsageError(f"{schedule.calendar} has no working day from {first} to {last}")
+        if holidays:
+            log.warning(f"{holidays} dates are no working days; if they have files, set cover_gaps=True")
     return [(day, schedule.planned_for(day)) for day in days]
 
 

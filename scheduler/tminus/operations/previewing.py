@@ -73,7 +73,7 @@ class Preview:
         return others | {"sums": sums, "amount_by_currency": amounts}
 
 
-def recipe_named(name: str, workspace: Path) -> Recipe:
+def recipe_named(name: str, workspace: Path, encoding: str) -> Recipe:
     """A job, a layout in the workspace or a preset, in that order."""
     plugins = load_plugins(workspace)
     of_jobs = {}
@@ -89,7 +89,7 @@ def recipe_named(name: str, workspace: Path) -> Recipe:
         for key, value in vars(module).items()
         if isinstance(value, Layout | BaseLayout)
     }
-    known = {"csv": Recipe(Delimited()), "delimited": Recipe(Delimited())} | {
+    known = dict.fromkeys(("csv", "delimited"), Recipe(Delimited(encoding=encoding))) | {
         key: Recipe(each) for key, each in PRESETS.items()
     }
     for key, layout in own.items():

@@ -1,12 +1,16 @@
 """Pages of runs, executions, reconciliations and the audit trail, narrowed to what the user may see."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from tminus.core.accounting import Json
+from tminus.core.errors import UsageError, suggest
+from tminus.core.status import State, Status
 from tminus.operations.access import Forbidden, Role
 from tminus.operations.desk import Desk, name_of, screened
 from tminus.reconcile import findings
@@ -33,11 +37,15 @@ class Filter:
 def executions(desk: Desk, wanted: Filter) -> list[Json]:
     """The numbers first, which an index alone can give."""
     spring, own = desk.repository.spring.execution.c, execution.c
+    wanted = _with_status(wanted, [*Status, State.WAITING])
+    if waits := [spring.exit_code == State.WAITING] * (wanted.status == State.WAITING):
+        wanted = replace(wanted, status=Status.STOPPED)  # as Spring Batch has no status for a wait
     number = spring.job_execution_id if wanted.status else own.job_execution_id
     which = _conditions(desk, wanted, number, own.name, own.day, spring.status)
     joined = [spring.job_execution_id == own.job_execution_id] if wanted.status else []
     numbers = [
-        row[0] for row in _rows(desk, select(number).where(*which, *joined).order_by(number.desc()), wanted)
+        row[0]
+        for row in _rows(desk, select(number).where(*which, *joined, *waits).order_by(number.desc()), wanted)
     ]
     return list(map(execution_line, history.executions(desk.repository, own.job_execution_id.in_(numbers))))
 
@@ -46,13 +54,16 @@ def execution_line(row: Any) -> Json:
     own = {
         name: getattr(row, name) for name in ("name", "business_date", "purpose", "requested_by", "run_id")
     }
-    named = {"execution_id": row.job_execution_id, "job": row.job_name, "instance": name_of(row)}
+    named = {"execution_id": row.job_execution_id, "job": row.job_name, "title": name_of(row)}
+    named["instance"] = json.loads(row.parameters)
     return named | own | history.ending(row) | vars(counts_of(row))
 
 
 @screened
 def runs(desk: Desk, wanted: Filter) -> list[Json]:
-    which = _conditions(desk, wanted, *run.c["id", "name", "business_date", "state"])
+    which = _conditions(
+        desk, _with_status(wanted, list(State)), *run.c["id", "name", "business_date", "state"]
+    )
     return list(map(run_line, _rows(desk, select(run).where(*which).order_by(run.c.id.desc()), wanted)))
 
 
@@ -60,14 +71,15 @@ def run_line(row: Any) -> Json:
     names = (
         "name",
         "business_date",
-        "state",
         "requested_by",
         "planned_at",
         "started_at",
         "ended_at",
         "message",
     )
-    return {"run_id": row.id, "member": label_of(row.member)} | {name: getattr(row, name) for name in names}
+    return {"run_id": row.id, "member": label_of(row.member), "status": row.state} | {
+        name: getattr(row, name) for name in names
+    }
 
 
 @screened
@@ -97,13 +109,19 @@ def reconciliations(desk: Desk, wanted: Filter) -> list[Json]:
 
     def read(connection: Connection) -> list[Json]:
         return [
-            {"id": row.job_instance_id, "execution_id": row.job_execution_id, "instance": name_of(row)}
+            {"id": row.job_instance_id, "execution_id": row.job_execution_id, "title": name_of(row)}
             | {"business_date": row.business_date, "classes": Summary.of(row.summary).classes}
             | {"open_breaks": findings.open_count(connection, row.series, row.business_date)}
             for row in connection.execute(query).all()
         ]
 
     return desk.repository.db.read(read)
+
+
+def _with_status(wanted: Filter, known: Collection[str]) -> Filter:
+    if (status := wanted.status and wanted.status.upper()) and status not in known:
+        raise UsageError(f"there is no status {wanted.status!r}; {suggest(status, map(str, known))}")
+    return replace(wanted, status=status)
 
 
 def _conditions(

@@ -12,7 +12,7 @@ from tminus.core.masking import HIDDEN_LINE
 from tminus.core.spreadsheets import guarded, unguarded
 from tminus.operations.access import Role
 from tminus.operations.control import context_of
-from tminus.operations.desk import Desk, checked_reason, name_of
+from tminus.operations.desk import Desk, Subject, checked_reason, name_of
 from tminus.store import history, rejects
 lazy from tminus.batch.retrigger import mend
 lazy from tminus.batch.retrigger.mend import Mended, Place
@@ -63,8 +63,10 @@ def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> Mended:
     return mend.apply(context_of(desk, execution, reason), texts)
 
 
-def dismiss(desk: Desk, execution: Any, numbers: list[str], reason: str | None) -> Mended:
-    reason = checked_reason(reason, "--dismiss")
+def dismiss(desk: Desk, subject: Subject, numbers: list[str], reason: str | None) -> Mended:
+    reason, execution = checked_reason(reason, "dismissing"), desk.execution(subject)
+    if not numbers:
+        raise UsageError("pick at least one reject")
     places = {
         _place(reject)
         for reject in listed(desk, execution)

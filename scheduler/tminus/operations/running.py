@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tminus.batch.context import Watcher
+from tminus.batch.launcher import JobResult
 from tminus.core.accounting import Json
 from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
 from tminus.core.logs import log
@@ -20,6 +21,7 @@ from tminus.schedule.policy import parameters_of
 from tminus.store import history, runs
 from tminus.store.eviction import evict_dead_owners
 from tminus.store.runs import Request
+from tminus.store.tables import counts_of
 from tminus.workspace.plugins import launching
 
 
@@ -44,6 +46,7 @@ def _queue(desk: Desk, handler: Handler, requests: list[Request], key: str = "")
     return [
         {
             "run_id": number,
+            "name": each.name,
             "business_date": each.business_date,
             **parameters_of(each.member),
             "status": State.QUEUED,
@@ -62,7 +65,10 @@ def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
     """Ask again for what an execution's run asked for."""
     latest = desk.latest_attempt(subject)
     if error := _refusal(desk, latest):
-        log_ending(report := Report(latest.business_date, error))
+        ending = latest.status, latest.exit_code, latest.job_execution_id, counts_of(latest)
+        log_ending(
+            report := Report(latest.business_date, error, [JobResult(name_of(latest), *ending, error=error)])
+        )
         return report
     if latest.run_id is None:  # it was launched from Python
         handler = launching(desk.plugins.job(latest.job_name))

@@ -21,9 +21,11 @@ _WITH_A_UNIT = re.compile(rf"\D{{0,4}}{_NUMBER.pattern}[^\d%]{{0,4}}")
 _MONEY = re.compile(r"(?i)amount|fee|total|net\b|gross|price|balance|betrag|saldo|金额|费")
 
 
-def sample_of(contents: Contents, layout: BaseLayout) -> dict[str, list[str | None]]:
+def sample_of(
+    contents: Contents, layout: BaseLayout, rows: int = _SAMPLE_ROWS
+) -> dict[str, list[str | None]]:
     """The first rows' text, by column."""
-    chunk = next(OpenFiles(contents, range(1), layout, ANYTHING, True).chunks(_SAMPLE_ROWS, None))
+    chunk = next(OpenFiles(contents, range(1), layout, ANYTHING, True).chunks(rows, None))
     if isinstance(chunk.rows, list):
         return {}
     names = layout.header(Path(contents.whole(0).path or ""), ANYTHING).columns

@@ -3,8 +3,10 @@
 import json
 import keyword
 import re
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from datetime import date
+from io import StringIO
 from pathlib import Path
 
 from tminus.batch.values.convert import AN_ID
@@ -18,6 +20,7 @@ from tminus.files.layouts.header import SEPARATORS, find_header
 from tminus.files.named import opened
 from tminus.operations import samples
 from tminus.operations.previewing import Recipe, preview
+from tminus.operations.trailers import trailer_of
 from tminus.presets import PRESETS
 
 _DATES = {"%Y-%m-%d": r"20\d\d-\d\d-\d\d", "%Y%m%d": r"(?<!\d)20\d{6}(?!\d)", "%y%m%d": r"(?<=^INN)\d{6}"}
@@ -94,7 +97,8 @@ def scaffold(name: str, sample: Path, encoding: str, settings: Settings) -> Writ
 
 def _fits(sample: Path, preset: str, settings: Settings) -> bool:
     try:
-        return preview([sample], Recipe(PRESETS[preset]), settings, {}, 0).outcome in ("load", "empty")
+        with redirect_stderr(StringIO()):  # what another preset finds odd is no news
+            return preview([sample], Recipe(PRESETS[preset]), settings, {}, 0).outcome in ("load", "empty")
     except TminusError:
         return False
 
@@ -108,6 +112,7 @@ def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, 
         names = [name or "_" for name in numbered(names)]
         layout = Delimited(dialect.separator, columns=names, encoding=encoding, skip_lines=index + 1)
         columns = samples.sample_of(contents, layout)
+        trailer = trailer_of(contents, layout, dialect)
     if any("\ufffd" in name for name in columns):
         raise UsageError(f"{sample.name} is not {encoding} text; add --encoding, such as gbk or latin-1")
     if not columns or any(map(samples.is_a_value, columns)):
@@ -124,10 +129,12 @@ def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, 
     marks = {found[1] for value in amounts if (found := re.search(r"([.,])\d\d?$", value))}
     options += [f'decimal_mark="{marks.pop()}",'] if len(marks) == 1 else []
     options += [f"encoding={_quoted(encoding)},"] * (encoding != "utf-8")
-    lines = ["[", *(f"    {_column(each, place)}," for place, each in enumerate(fields, 1)), "],", *options]
-    imports = (
-        f"from tminus.layouts import {', '.join(sorted({'Layout', *(_TYPES[each.kind] for each in fields)}))}"
+    options += (
+        [f"records=[Record({_quoted(trailer.label)}, [{', '.join(trailer.totals)}])],"] if trailer else []
     )
+    kinds = {"Layout", *(_TYPES[each.kind] for each in fields), *(trailer.kinds if trailer else ())}
+    lines = ["[", *(f"    {_column(each, place)}," for place, each in enumerate(fields, 1)), "],", *options]
+    imports = f"from tminus.layouts import {', '.join(sorted(kinds))}"
     return imports, "layout = Layout(\n" + "".join(f"    {line}\n" for line in lines) + ")"
 
 

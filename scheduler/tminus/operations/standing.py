@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import State
+from tminus.schedule import roster
 from tminus.schedule.policy import Schedule, label_of
 from tminus.schedule.progress import command_for, most_telling, progress
 from tminus.store import runs
@@ -55,6 +56,7 @@ def standings(
     slots = batched({(each.name, each.slot) for each in notable}, 200, strict=False)
     theirs = (or_(*((run.c.name == name) & (run.c.slot == slot) for name, slot in some)) for some in slots)
     owed, tried = _by_name(notable), _by_name([row for each in theirs for row in runs.find(connection, each)])
+    by_hand = roster.by_hand_since(connection, now) if schedules.keys() - known.keys() else {}
     found = {}
     for name, schedule in schedules.items():
         row = known.get(name)
@@ -62,7 +64,7 @@ def standings(
             name, schedule, row, now, tallies[name], owed[name], most_telling(tried[name])
         )
         with suppress(UsageError):  # a calendar has no data, which is among the problems
-            found[name] = _unrecorded(connection, name, schedule, row, now) | found[name]
+            found[name] = _unrecorded(schedule, row, by_hand.get(name), now) | found[name]
     return found
 
 
@@ -114,12 +116,20 @@ def undone_of(owed: Any, latest: Any) -> Json:
         "state": owed.outcome if owed.outcome != Outcome.OPEN else MISSING if is_unanswered else latest.state,
         "at": owed.slot if is_by_time(owed.slot) else None,
         "run_id": latest and latest.id,
-        "message": (latest.message if latest and latest.state != State.RUNNING else None) or "",
+        "message": _cause(latest),
         "next_attempt": latest.not_before
         if latest and latest.state in (State.WAITING, State.RETRYING)
         else None,
         "command": command_for("run", owed),
     }
+
+
+def _cause(latest: Any) -> str:
+    if latest is None or latest.state == State.RUNNING:
+        return ""
+    if latest.state == State.WAITING and not latest.not_before:  # it ran in somebody's foreground
+        return f"{latest.message}; nothing looks again, unless you queue it: {command_for('trigger', latest)}"
+    return latest.message or ""
 
 
 def _state(tally: dict[str, int], undone: list[Json]) -> str:
@@ -138,14 +148,10 @@ def _is_late(owed: Any, now: datetime) -> bool:
 
 
 def _unrecorded(
-    connection: Connection, name: str, schedule: Schedule, row: Any, now: datetime
+    schedule: Schedule, row: Any, by_hand_since: datetime | None, now: datetime
 ) -> dict[date, Json]:
-    """The dates whose fires no service has seen: since it went down, or since the first run by hand."""
-    since = (
-        row.fired_until
-        if row
-        else connection.scalar(select(func.min(duty.c.planned_at)).filter_by(name=name))
-    )
+    """The dates whose fires no service has seen: since it went down, or since the runs by hand began."""
+    since = row.fired_until if row else by_hand_since
     is_caught_up = row and (row.pause or (row.next_fire and row.next_fire > now))
     if since is None or schedule.is_by_time or is_caught_up:
         return {}

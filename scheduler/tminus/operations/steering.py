@@ -88,9 +88,8 @@ def kill(desk: Desk, subject: Subject, reason: str | None) -> list[Json]:
             killed.append(row)
     if not killed:
         hint = "; for a run that waits, give --date" * (not subject.date and subject.execution_id is None)
-        raise Refused(
-            f"{subject.name} has no run under way{f' for {subject.date}' if subject.date else ''}{hint}"
-        )
+        whose = subject.name if subject.execution_id is None else f"execution {subject.name}"
+        raise Refused(f"{whose} has no run under way{f' for {subject.date}' if subject.date else ''}{hint}")
     ended = repository.db.read(lambda c: runs.find(c, run.c.id.in_([row.id for row in killed])))
     for row in ended:
         desk.record("kill", row.name, row.business_date, f"run {row.id}", reason)

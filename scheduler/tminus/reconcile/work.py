@@ -15,6 +15,7 @@ from sqlalchemy.exc import IntegrityError
 
 from tminus.batch.context import StepContext
 from tminus.batch.flows.routes import gravest
+from tminus.batch.job import Job
 from tminus.core.errors import BadFile, NotYet, TminusError, UsageError
 from tminus.core.logs import log
 from tminus.core.masking import without_quoted
@@ -35,6 +36,7 @@ from tminus.store.break_tables import SIDES, break_, reconciled, series
 from tminus.store.checkpoints import digest
 from tminus.store.executions import find_instance, instance_name
 from tminus.store.fetches import kept_files
+from tminus.store.repository import Repository
 from tminus.store.staleness import member_options
 
 _STORED_AT_ONCE = 10_000
@@ -85,6 +87,15 @@ def _reconcile(definition: Reconcile, step: StepContext) -> None:
         origins = comparison.beside(_filled, empty, loader, identity, load, day, step)
         comparison.read()
         _store(definition, step, day, _located(comparison.entries(), origins.result()), comparison.summary)
+
+
+def try_ledger(definition: Reconcile, job: Job, repository: Repository) -> str:
+    """Raises what a run would, if the ledger or one of its columns is missing."""
+    side, today = definition.ledger, date.today()
+    values = {each.name: None for each in job.parameters} | {BUSINESS_DATE.name: today}
+    database, columns = repository.unchecked_database(side.database), definition.key_columns
+    Selection(SIDES[1], side, database, _bounds(definition, today), values, columns, definition.compare)
+    return "its ledger can be read"
 
 
 def finish(step: StepContext) -> None:

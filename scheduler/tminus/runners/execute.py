@@ -42,6 +42,7 @@ class Report:
     member: str = ""
     is_aside: bool = False  # it does not stand for its date
     classes: dict[str, int] | None = None  # if it has reconciled
+    run_id: int | None = None
 
     @property
     def state(self) -> State:
@@ -93,6 +94,7 @@ class Report:
         return {
             "business_date": self.business_date,
             **parameters_of(self.member),
+            "run_id": self.run_id,
             "status": self.state,
             "exit_code": self.exit_code,
             "execution_id": next((result.execution_id for result in reversed(failed or self.results)), None),
@@ -156,7 +158,13 @@ def execute(
         if isinstance(verdict, AlreadyComplete) and request.requested_by == runs.SCHEDULER:
             verdict = _dateless(run.results) or verdict
         report = Report(
-            request.business_date, verdict, run.results, request.member, is_aside, _classes(repository, run)
+            request.business_date,
+            verdict,
+            run.results,
+            request.member,
+            is_aside,
+            _classes(repository, run),
+            run_id,
         )
         if not (is_poll and report.state == State.WAITING):
             log_ending(report)

@@ -152,4 +152,6 @@ def _gather(connection: Connection, row: Any, kind: Kind, detail: str, now: date
 def _state_of(row: Any) -> str:
     if row is None or (row.state == State.QUEUED and not row.attempts):
         return "it has not started"
-    return "it is still running" if row.state == State.RUNNING else f"{row.state}: {row.message}"
+    if row.state == State.RUNNING:
+        return f"it is running, and at its last look {row.message}" if row.waits else "it is still running"
+    return f"{row.state}: {row.message}"

@@ -8,7 +8,7 @@ from typing import Any
 
 lazy import holidays as library
 
-from tminus.core.errors import UsageError, suggest
+from tminus.core.errors import UsageError, nearest
 
 # These governments move working days by a decree each year. Until one is out, the library has only a guess.
 _DECREED = {"Belarus", "China", "Kyrgyzstan", "Russia", "Uzbekistan", "Vietnam"}
@@ -89,10 +89,10 @@ def _of_year(name: str, year: int) -> Any:
             return library.financial_holidays(code, years=years)
         return library.country_holidays(code, subdiv=region or None, years=years)
     except NotImplementedError:
-        hint = suggest(code, [*library.list_supported_countries(), *library.list_supported_financial()])
-        nearest = f" ({hint})" if hint.endswith("?") and not region else ""
+        known = [*library.list_supported_countries(), *library.list_supported_financial()]
+        hint = "" if region else nearest(code, known)
         raise UsageError(
-            f"unknown calendar {name!r}{nearest}; write a country as CN or DE-BY, or an exchange as XSHG"
+            f"unknown calendar {name!r}{hint}; write a country as CN or DE-BY, or an exchange as XSHG"
         ) from None
 
 

@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 lazy from apscheduler.triggers.cron import CronTrigger
 
-from tminus.core.errors import UsageError, suggest
+from tminus.core.errors import UsageError, nearest
 
 _TICK = timedelta(microseconds=1)
 _SATURDAY, _SUNDAY = 6, 0
@@ -227,8 +227,5 @@ def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except KeyError, ValueError, OSError:
-        hint = suggest(name, available_timezones())
-        nearest = f" ({hint})" if hint.endswith("?") else ""
-        raise UsageError(
-            f"unknown time zone {name!r}{nearest}; write one like Asia/Shanghai or UTC"
-        ) from None
+        hint = nearest(name, available_timezones())
+        raise UsageError(f"unknown time zone {name!r}{hint}; write one like Asia/Shanghai or UTC") from None

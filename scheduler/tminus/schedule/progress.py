@@ -52,5 +52,7 @@ def already_done(row: Any) -> AlreadyComplete:
 
 def command_for(verb: str, row: Any) -> str:
     day = f" --date {row.business_date}" if row.business_date else ""
-    at = f" --at {row.slot}" if verb == "run" and row.slot != str(row.business_date or "") else ""
+    at = (
+        f" --at {row.slot}" if verb in ("run", "trigger") and row.slot != str(row.business_date or "") else ""
+    )
     return f"tminus {verb} {row.name}{at or day}{member_options(row.member)}"

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import product
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
@@ -16,9 +17,11 @@ from tminus.schedule.fires import fire, schedule_of
 from tminus.schedule.policy import Schedule
 from tminus.schedule.timing import TICK
 from tminus.store import duties
+from tminus.store.runs import SCHEDULER
 from tminus.store.tables import duty, handler
 
 _REMEMBERED = timedelta(days=7)  # a handler that comes back later is a new one
+_BY_HAND_WITHIN = timedelta(days=62)  # an older run was a trial, and leaves no gaps
 
 
 def rows(connection: Connection) -> dict[str, Any]:
@@ -41,11 +44,36 @@ def sync(connection: Connection, schedules: Mapping[str, Schedule], is_all: bool
             _change(connection, name, schedule=text, gone_at=None, **_edited(connection, row, schedule, now))
     if news:
         connection.execute(insert(handler), news)
+        for name, since in by_hand_since(connection, now).items():
+            if name in schedules.keys() - known.keys():
+                _keep_gaps(connection, name, schedules[name], since, now)
     if gone := [name for name, row in known.items() if is_all and name not in schedules and not row.gone_at]:
         connection.execute(
             update(handler).where(handler.c.name.in_(gone)).values(gone_at=now, next_fire=None)
         )
         alerts.handlers_are_gone(connection, [name for name in gone if known[name].next_fire], now)
+
+
+def by_hand_since(connection: Connection, now: datetime) -> dict[str, datetime]:
+    """For each handler that people have run lately, the first of those planned times."""
+    since = now - _BY_HAND_WITHIN
+    query = select(duty.c.name, func.min(duty.c.planned_at)).group_by(duty.c.name)
+    lately = (duty.c.planned_at > since) & (duty.c.business_date > (since - _BY_HAND_WITHIN).date())
+    return {row[0]: row[1] for row in connection.execute(query.where(lately, ~duty.c.is_fired))}
+
+
+def _keep_gaps(connection: Connection, name: str, schedule: Schedule, since: datetime, now: datetime) -> None:
+    """The service runs no date from before its time, but one that people have left out is still owed."""
+    known, gaps = set(connection.scalars(select(duty.c.business_date).filter_by(name=name))), list[Json]()
+    with suppress(UsageError):  # a calendar has no data
+        for planned_at in () if schedule.is_by_time else schedule.fires(since, now):
+            for day, member in product(set(schedule.dates_of(planned_at)) - known, schedule.members):
+                request = schedule.request(name, day, planned_at, SCHEDULER, member)
+                is_late = (schedule.due_by(planned_at) or now) < now
+                gaps.append(duties.new(request, schedule.after, is_late=is_late))
+                known.add(day)
+    if gaps:
+        connection.execute(insert(duty), gaps)
 
 
 def with_cron(schedule: Schedule, cron: str) -> Schedule:

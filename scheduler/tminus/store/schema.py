@@ -48,7 +48,7 @@ def script(dialect: Dialect, spring: SpringTables | None, grantee: str | None) -
     statements = _statements(dialect, spring, set())
     statements.append(f"INSERT INTO {tables.version.name} (version_num) VALUES ('{VERSION}')")
     if grantee:
-        for table in _tables(spring):
+        for table in tables_of(spring):
             statements.append(f"GRANT SELECT, INSERT, UPDATE, DELETE ON {table.name} TO {grantee}")
             if dialect.name == "postgresql" and (column := table.autoincrement_column) is not None:
                 statements.append(f"GRANT USAGE ON SEQUENCE {table.name}_{column.name}_seq TO {grantee}")
@@ -69,7 +69,7 @@ def migrate(connection: Connection, spring: SpringTables | None) -> None:
         raise UsageError("this database was written by a later release of tminus; upgrade tminus") from None
 
 
-def _tables(spring: SpringTables | None) -> list[Table]:
+def tables_of(spring: SpringTables | None) -> list[Table]:
     repository = [*spring.metadata.sorted_tables, *tables.in_repository.sorted_tables] if spring else []
     repository.sort(key=lambda table: not spring or table is not spring.mark)
     return [*tables.beside_data.sorted_tables, *repository]
@@ -77,7 +77,7 @@ def _tables(spring: SpringTables | None) -> list[Table]:
 
 def _statements(dialect: Dialect, spring: SpringTables | None, existing: set[str]) -> list[str]:
     statements = []
-    for table in _tables(spring):
+    for table in tables_of(spring):
         if table.name.lower() not in existing:
             statements.append(str(CreateTable(table).compile(dialect=dialect)).strip())
         for index in sorted(table.indexes, key=lambda index: str(index.name)):
@@ -90,7 +90,7 @@ def _statements(dialect: Dialect, spring: SpringTables | None, existing: set[str
 
 def _is_current(connection: Connection, spring: SpringTables | None) -> bool:
     names = _names(connection)
-    wanted = {table.name.lower() for table in _tables(spring)} | ({tables.DAYS_VIEW} if spring else set())
+    wanted = {table.name.lower() for table in tables_of(spring)} | ({tables.DAYS_VIEW} if spring else set())
     return wanted <= names and _version(connection, names) == VERSION
 
 
@@ -113,7 +113,7 @@ def _names(connection: Connection) -> set[str]:
 
 
 def _indexes(connection: Connection, spring: SpringTables | None) -> set[str]:
-    inspector, ours = inspect(connection), {table.name.lower() for table in _tables(spring)}
+    inspector, ours = inspect(connection), {table.name.lower() for table in tables_of(spring)}
     present = [name for name in inspector.get_table_names() if name.lower() in ours]
     return {str(index["name"]).lower() for name in present for index in inspector.get_indexes(name)}
 

@@ -14,7 +14,19 @@ from tminus.operations import board, breaks, control, details, handlers, records
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.listed import in_a_child
-from tminus.web.inputs import Abandoning, Count, Day, Filtered, MaybeDay, NewCronBody, Resolving, RunBody, Why
+from tminus.web.inputs import (
+    Abandoning,
+    Count,
+    Day,
+    Dismissing,
+    Filtered,
+    MaybeDay,
+    NewCronBody,
+    Resolving,
+    RunBody,
+    Stopping,
+    Why,
+)
 from tminus.web.rendering import JsonResponse
 from tminus.web.visitors import (
     AdministeredHandler,
@@ -123,8 +135,8 @@ def get_execution_log(desk: AtDesk, row: SeenExecution) -> Response:
 
 
 @router.post("/executions/{number}/stop")
-def stop(desk: AtDesk, row: OperatedExecution) -> Response:
-    return get_execution(desk, control.stop(desk, Subject.of(row), force=False)[0])
+def stop(desk: AtDesk, row: OperatedExecution, how: Stopping | None = None) -> Response:
+    return get_execution(desk, control.stop(desk, Subject.of(row), bool(how and how.force))[0])
 
 
 @router.post("/executions/{number}/restart", status_code=_ACCEPTED)
@@ -142,6 +154,12 @@ def abandon(desk: AtDesk, row: OperatedExecution, how: Abandoning | None = None)
 def list_rejects(desk: AtDesk, row: SeenExecution, skip: Count = 0, limit: _Limit = 100) -> Response:
     """The open ones, with sensitive values masked."""
     return JsonResponse(details.first_rejects(desk, row, skip, limit))
+
+
+@router.post("/executions/{number}/rejects/dismiss")
+def dismiss_rejects(desk: AtDesk, row: OperatedExecution, how: Dismissing) -> Response:
+    numbers = ["all"] if how.ids == "all" else list(map(str, how.ids))
+    return JsonResponse(in_a_child(desk, rejects.dismiss, Subject.of(row), numbers, how.reason))
 
 
 @router.get("/executions/{number}/rejects.csv")

@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from tminus.core.errors import Outage, Refused, TminusError, UsageError, describe
+from tminus.core.errors import Outage, Refused, TminusError, UsageError, describe, without_flags
 from tminus.core.logs import log
 from tminus.core.secrets import mask
 from tminus.operations.access import Forbidden, NotFound
@@ -77,7 +77,7 @@ def _explain(request: Request, error: Exception) -> Response:
         message = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()[:5])
     else:
         status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-        message = mask(describe(error))
+        message = without_flags(mask(describe(error)))
     if status == HTTPStatus.SERVICE_UNAVAILABLE:
         log.error("the console cannot answer", reason=message)
         if isinstance(error, Outage) or not hasattr(request.state, "visitor"):

@@ -43,7 +43,10 @@ def flow(outline: Json) -> Json:
 def bars(figures: list[Json], measure: str) -> list[Json]:
     """Each with its share of the tallest."""
     most = max(each[measure] for each in figures) or 1
-    return [{"date": each["date"], "value": each[measure], "share": each[measure] / most} for each in figures]
+    return [
+        {"business_date": each["business_date"], "value": each[measure], "share": each[measure] / most}
+        for each in figures
+    ]
 
 
 def _columns(count: int, edges: list[list[int]]) -> list[int]:

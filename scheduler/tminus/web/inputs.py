@@ -1,7 +1,7 @@
 """What pages and the API are sent, checked."""
 
 import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Depends, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from tminus.core.parameters import parse_parameters
 from tminus.operations import records
 from tminus.operations.orders import Order
+from tminus.web.visitors import AtDesk
 
 _EmptyIsNone = BeforeValidator(lambda given: given or None)  # a form sends its empty fields too
 Day = Annotated[datetime.date, Field(ge=datetime.date(1970, 1, 1), le=datetime.date(9000, 1, 1))]
@@ -59,6 +60,8 @@ class RunForm(Asked):
 class RunBody(Asked):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
     name: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")]
+    first: Word = Field(None, alias="from")
+    last: Word = Field(None, alias="to")
     parameters: dict[str, str] = {}
 
     def as_order(self) -> Order:
@@ -81,19 +84,32 @@ class Abandoning(Why):
     remove_rows: bool = False
 
 
+class Stopping(BaseModel):
+    force: bool = False
+
+
+class Dismissing(Why):
+    ids: Annotated[list[int] | Literal["all"], Field(description="Of rejects.")]
+
+
 class Resolving(Why):
     ids: Annotated[list[Annotated[str, Field(pattern=r"^\w{1,16}$")]], Field(max_length=900)] = []
     reopen: bool = False
 
 
-async def _filter(
-    name: Word = None,
-    date: MaybeDay = None,
-    status: Word = None,
-    before: Annotated[int | None, Query(gt=0, lt=1 << 63, description="The last number seen.")] = None,
-    limit: Annotated[int, Query(ge=1, le=500)] = records.PAGE,
-) -> records.Filter:
-    return records.Filter(name, date, status, before, limit)
+class _Wanted(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelled filter must not pass for none
+    name: Word = None
+    date: Word = Field(None, description="2027-01-03, 20270103 or T-2.")
+    status: Word = Field(None, description="Of runs and executions; of the audit trail, the action.")
+    before: int | None = Field(None, gt=0, lt=1 << 63, description="The last number seen.")
+    limit: int = Field(records.PAGE, ge=1, le=500)
+
+
+def _filter(desk: AtDesk, given: Annotated[_Wanted, Query()]) -> records.Filter:
+    name = given.name if given.name and desk.access.allows(given.name) else None
+    day = desk.date(name, given.date) if given.date else None
+    return records.Filter(given.name, day, given.status, given.before, given.limit)
 
 
 Filtered = Annotated[records.Filter, Depends(_filter)]

@@ -113,7 +113,10 @@ class Audit:
         bad = problems | sheet.faults if self._measures else {}
         if sheet.is_last and last in sheet.faults and min(bad, default=last) == last:
             raise BadFile(
-                file, f"is cut short, as its last line {sheet.faults[last]}; have it sent again", last
+                file,
+                f"is cut short, as its last line {sheet.faults[last]}; have it sent again, "
+                "or if that line states totals, declare it in records=",
+                last,
             )
         if bad:
             raise BadFile(

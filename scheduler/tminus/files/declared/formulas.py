@@ -7,6 +7,8 @@ from decimal import Decimal
 lazy import pyarrow as pa
 lazy import pyarrow.compute as pc
 
+from tminus.core.errors import UsageError
+
 DIGITS = 24  # of every amount. A file's have at most 16 before the mark, so no formula can overflow
 
 
@@ -94,6 +96,10 @@ class Sign:
     column: str
     plus: Sequence[str]
     minus: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if any(isinstance(words, str) and len(words) > 1 for words in (self.plus, self.minus)):
+            raise UsageError('a Sign takes two lists, as in Sign("type", ["CR"], ["DR"])')
 
 
 def money_type(scale: int) -> pa.DataType:

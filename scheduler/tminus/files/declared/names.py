@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tminus.batch.values.fields import normalise
-from tminus.core.errors import BadFile, suggest
+from tminus.core.errors import BadFile, nearest
 from tminus.files.declared.columns import Column
 from tminus.files.declared.layout import Layout
 from tminus.files.declared.records import Total
@@ -61,8 +61,6 @@ def places_of(
         spellings = [normalise(name) for name in (each.name, *each.aliases) if name]
         places.append(place := next((known[name] for name in spellings if name in known), None))
         if place is None and each.name and not (each.optional or getattr(each, "default", None)):
-            hint = suggest(each.name, names)
-            nearest = f" ({hint})" if hint.endswith("?") else ""
             cure = "correct the file, or give the layout's column an alias"
-            raise BadFile(file, f"the header lacks {each.name}{nearest}; {cure}", line)
+            raise BadFile(file, f"the header lacks {each.name}{nearest(each.name, names)}; {cure}", line)
     return places

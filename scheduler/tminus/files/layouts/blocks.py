@@ -12,6 +12,7 @@ from tminus.batch.values.fields import Shape
 from tminus.batch.values.matching import Mismatch, match
 from tminus.core.accounting import Json
 from tminus.core.errors import BadFile
+from tminus.core.names import repeated
 from tminus.files.layouts.dialect import Dialect
 
 BLOCK_BYTES = 2 << 20
@@ -42,6 +43,8 @@ def place_names(
     """A header's `columns` and `unused`."""
     if len(names) > MOST_COLUMNS:
         raise BadFile(file, f"has more than the {MOST_COLUMNS} columns that tminus reads", line)
+    if shape.takes_all and repeated(name for name in names if "\ufffd" in name):
+        raise BadFile(file, "is in another encoding; name it, as in gbk or latin-1", line)
     try:
         columns, unused = match(names, shape)
     except Mismatch as mismatch:

@@ -48,6 +48,8 @@ class FileWriter(Writer):
             )
         if isinstance(self.layout, Parquet) and (self.header or self.footer):
             raise UsageError("a Parquet file has no header and no footer")
+        if isinstance(self.layout, FixedWidth) and self.columns:
+            raise UsageError("a FixedWidth layout names the columns itself; leave out columns=")
         if isinstance(self.layout, JsonLines) and self.layout.codec != "utf-8":
             raise UsageError("JSON Lines are written in UTF-8")
         self._encoder()
