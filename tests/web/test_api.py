@@ -27,7 +27,9 @@ def test_a_date_is_run_reloaded_killed_restarted_and_abandoned(each_office):
     api = (console := Console(office)).api()
     asked = {"name": "pay", "date": DAY}
     ends_as(api, api.post("/runs", json=asked), "COMPLETED")
-    assert api.post("/plans", json=asked).json() == [{"date": DAY, "runs": 1, "complete": 1, "rows": 3}]
+    assert api.post("/plans", json=asked).json() == [
+        {"business_date": DAY, "runs": 1, "complete": 1, "rows": 3}
+    ]
     assert api.post("/runs", json=asked | {"reload": True}).status_code == 400
     office.deliver("id,amount,memo\n4,bad,\n")
     ends_as(api, api.post("/runs", json=asked | {"reload": True, "reason": "corrected"}), "FAILED")
@@ -104,7 +106,7 @@ def test_the_grid_knows_holidays_accounts_and_late_dates(office):
     cells = {cell["mark"]: cell for cell in api.get("/board").json()["handlers"][0]["cells"]}
     cell = cells["late"]
     assert ("holiday" in cells, cell["cause"], cell["done"], cell["total"]) == (True, "b is not there", 1, 2)
-    duties = api.get(f"/handlers/bills/dates/{cell['date']}").json()["duties"]
+    duties = api.get(f"/handlers/bills/dates/{cell['business_date']}").json()["duties"]
     assert [(each["label"], each["state"]) for each in duties] == [("b", "WAITING"), ("a", "COMPLETED")]
 
 
