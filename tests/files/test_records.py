@@ -7,6 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tminus.batch.values.convert import plain_pattern
+from tminus.batch.values.fields import Field, Kind
+from tminus.batch.values.spellings import Spelling
 from tminus.files.layouts import blocks, records
 from tminus.files.layouts.blocks import Header
 from tminus.files.layouts.delimited import Delimited
@@ -68,3 +71,15 @@ def test_where_blocks_are_cut_makes_no_difference(tmp_path_factory, data, shift)
         patch.setattr(records, "LONGEST_RECORD", 250)
         patch.setattr(blocks, "BLOCK_BYTES", 355 + shift)
         assert found(Delimited().blocks(path, HEADER, None, 0, 1)) == found([parse(data)])
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from([*'",\r\n\0a1.- é', '""', "2024-02-29", "2023-02-29", "1.00,", ",x\n"])))
+def test_small_and_large_blocks_are_checked_alike(pieces):
+    typed = (Field("", Kind.DECIMAL, precision=4, scale=2), Field("", Kind.DATE))
+    for field in typed:
+        pattern = Dialect(",", 2).plain_line({0: plain_pattern(field, Spelling())})
+        data = "".join(pieces).encode() + b"\n"
+        assert records._every_line_is(data, pattern) == records._every_line_is(
+            b",\n" * 20_000 + data, pattern
+        )

@@ -60,7 +60,8 @@ def _print_version(is_asked: bool) -> None:
 @app.callback()
 def _options(
     _version: Annotated[
-        bool | None, typer.Option("--version", callback=_print_version, is_eager=True)
+        bool | None,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release."),
     ] = None,
 ) -> None:
     pass

@@ -11,6 +11,7 @@ from tminus.batch.values.spellings import Spelling, Unfit, read_value
 from tminus.files.contents import Contents
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.dialect import Dialect
+from tminus.files.layouts.totals import LABEL
 from tminus.operations import samples
 
 _TAIL_BYTES = 4096
@@ -29,13 +30,13 @@ class Trailer:
 
 
 def trailer_of(contents: Contents, layout: Delimited, dialect: Dialect) -> Trailer | None:
-    """A last line that is shorter than a row. Unless a figure of it adds up, it may be a row that is cut."""
+    """A last line that is short, or has a label. Unless a figure adds up, it may be a row that is cut."""
     with Path(contents.whole(0).path or "").open("rb") as file:
         file.seek(max(contents.whole(0).size - _TAIL_BYTES, 0))
-        values, _end = dialect.split(layout.to_utf8(file.read().rstrip().splitlines()[-1])) or ([], 0)
-    if not 1 < len(values) < dialect.width:
-        return None
+        values, _end = dialect.split(layout.to_utf8(file.read().rstrip().rpartition(b"\n")[2])) or ([b""], 0)
     label, *cells = (value.decode(errors="replace") for value in values)
+    if len(values) >= dialect.width and not LABEL.fullmatch(label):
+        return None
     columns = samples.sample_of(contents, layout, _MOST_ROWS)
     figures = {"Count()": Decimal(max(map(len, columns.values()), default=0))}
     for name, texts in columns.items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tminus.core.accounting import LOOKS_LIKE_TOTALS
 from tminus.files.layouts.blocks import Block
 
-_LABEL = re.compile(
+LABEL = re.compile(
     r"(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:summe)?|合计|总计|小计|合計|總計) ?[:\uff1a]?",
     re.IGNORECASE,
 )
@@ -38,4 +38,4 @@ def _ends_like_totals(block: Block) -> bool:
             return False
         cells.append(str(column[-1]).strip())
     label, *figures = [cell for cell in cells if cell] or [""]
-    return bool(_LABEL.fullmatch(label) and figures and all(map(_FIGURE.fullmatch, figures)))
+    return bool(LABEL.fullmatch(label) and figures and all(map(_FIGURE.fullmatch, figures)))
