@@ -60,9 +60,9 @@ def _print_version(is_asked: bool) -> None:
 @app.callback()
 def _options(
     _version: Annotated[
-        bool | None,
+        bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release."),
-    ] = None,
+    ] = False,
 ) -> None:
     pass
 

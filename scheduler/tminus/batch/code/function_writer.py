@@ -11,11 +11,11 @@ from sqlalchemy.exc import DBAPIError
 from tminus.batch.chunks import Chunk, OpenWriter, Outcome, Redo, Writer
 from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, check_function
-from tminus.batch.values.copies import fresh_items
 from tminus.batch.values.items import to_items
 from tminus.core.errors import BadItem
 from tminus.store.database import Database, driver_error
 from tminus.store.repository import DEFAULT
+lazy from tminus.batch.values.copies import fresh_items
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,13 +15,13 @@ import msgspec
 from tminus.batch.chunks import ChangedInput, Chunk, OpenReader, Reader
 from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, taking_any
-from tminus.batch.values import models
-from tminus.batch.values.copies import copied
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.texts import shown
 from tminus.core.accounting import Json, Reject
 from tminus.core.errors import UsageError
 from tminus.store.database import Database
+lazy from tminus.batch.values import models
+lazy from tminus.batch.values.copies import copied
 
 
 def _content(unknown: Any) -> Any:

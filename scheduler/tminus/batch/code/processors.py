@@ -11,12 +11,12 @@ lazy import pyarrow.compute as pc
 from tminus.batch.chunks import Chunk, Origin, Problems
 from tminus.batch.code.faults import Faults, reason_of
 from tminus.batch.listeners import arguments_taken, check_function
-from tminus.batch.values import models
-from tminus.batch.values.copies import fresh_items
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.items import Unpacked, to_batch, to_items
 from tminus.batch.values.texts import shown
 from tminus.core.errors import UsageError
+lazy from tminus.batch.values import models
+lazy from tminus.batch.values.copies import fresh_items
 
 ROW = "_row"  # the column by which a batch's rows are known again
 

@@ -11,13 +11,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 lazy import pyarrow as pa
 
-from tminus.batch.values.convert import convert
 from tminus.batch.values.fields import Field, Shape
 from tminus.batch.values.items import Rows
 from tminus.batch.values.spellings import DateOrder, Spelling
 from tminus.core.errors import BadFile, UsageError
 from tminus.files.layouts.blocks import Block, Header, read_blocks
 from tminus.files.layouts.header import MOST_LINES_ABOVE
+lazy from tminus.batch.values.convert import convert
 
 _HEAD_BYTES = 256 << 10
 _OTHER_FORMATS = {

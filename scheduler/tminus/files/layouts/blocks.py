@@ -9,11 +9,11 @@ from typing import Any
 lazy import pyarrow as pa
 
 from tminus.batch.values.fields import Shape
-from tminus.batch.values.matching import Mismatch, match
 from tminus.core.accounting import Json
 from tminus.core.errors import BadFile
 from tminus.core.names import repeated
 from tminus.files.layouts.dialect import Dialect
+lazy from tminus.batch.values.matching import Mismatch, match
 
 BLOCK_BYTES = 2 << 20
 LONGEST_RECORD = 1 << 20

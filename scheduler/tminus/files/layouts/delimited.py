@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
-from tminus.batch.values.convert import plain_pattern
 from tminus.batch.values.fields import Shape
 from tminus.core.errors import UsageError
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.blocks import Block, Header, Typed, place_names
 from tminus.files.layouts.header import SEPARATORS, dialect_without_header, find_header
+lazy from tminus.batch.values.convert import plain_pattern
 lazy from tminus.files.layouts import records
 
 _MOST_TYPED = 50  # RE2 slows down on a longer pattern

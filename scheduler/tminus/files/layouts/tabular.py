@@ -10,12 +10,12 @@ from typing import Any
 lazy import pyarrow as pa
 
 from tminus.batch.values.fields import Field, Shape
-from tminus.batch.values.fit import fit_column
 from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import shown
 from tminus.core.errors import BadFile, TminusError
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.blocks import Block, Header
+lazy from tminus.batch.values.fit import fit_column
 lazy from tminus.files.layouts import records
 
 

@@ -12,13 +12,13 @@ lazy import pyarrow.compute as pc
 
 from tminus.batch.chunks import Problems
 from tminus.batch.values.fields import KIND, normalise
-from tminus.batch.values.fit import without
 from tminus.batch.values.items import Rows, as_dict, texts_of, to_columns, to_items, types_in
 from tminus.batch.values.texts import as_text, bytes_of, may_hold, scalar
 from tminus.core.errors import UsageError, suggest
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.fixed_width import FixedWidth
+lazy from tminus.batch.values.fit import without
 
 _NUMBERS = {int, float, Decimal}
 _EXPONENT = re.compile(rb'E[-+]\d+"')

@@ -13,13 +13,13 @@ from tminus.batch.context import StepContext
 from tminus.core.errors import UsageError
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.delimited import Delimited
-from tminus.files.layouts.fixed_width import FixedWidth
-from tminus.files.layouts.json_lines import JsonLines
-from tminus.files.layouts.parquet import Parquet
 from tminus.files.output.encoders import DelimitedEncoder, Encoder, FixedWidthEncoder, JsonLinesEncoder
 from tminus.files.output.upload import Upload
 from tminus.files.pattern import fill_path, names_in
 from tminus.store.database import Database
+lazy from tminus.files.layouts.fixed_width import FixedWidth
+lazy from tminus.files.layouts.json_lines import JsonLines
+lazy from tminus.files.layouts.parquet import Parquet
 lazy from tminus.files.output.open_file import OpenFile
 lazy from tminus.files.output.parquet import ParquetEncoder
 
@@ -46,12 +46,6 @@ class FileWriter(Writer):
             raise UsageError(
                 'FileWriter\'s columns are a list of names, and its line_end is "\\n" or "\\r\\n"'
             )
-        if isinstance(self.layout, Parquet) and (self.header or self.footer):
-            raise UsageError("a Parquet file has no header and no footer")
-        if isinstance(self.layout, FixedWidth) and self.columns:
-            raise UsageError("a FixedWidth layout names the columns itself; leave out columns=")
-        if isinstance(self.layout, JsonLines) and self.layout.codec != "utf-8":
-            raise UsageError("JSON Lines are written in UTF-8")
         self._encoder()
 
     @property
@@ -78,9 +72,15 @@ class FileWriter(Writer):
         if isinstance(self.layout, Delimited):
             return DelimitedEncoder(self.layout, self.columns, self.line_end, self.guard_formulas)
         if isinstance(self.layout, FixedWidth):
+            if self.columns:
+                raise UsageError("a FixedWidth layout names the columns itself; leave out columns=")
             return FixedWidthEncoder(self.layout, self.line_end)
         if isinstance(self.layout, JsonLines):
+            if self.layout.codec != "utf-8":
+                raise UsageError("JSON Lines are written in UTF-8")
             return JsonLinesEncoder(self.columns)
         if isinstance(self.layout, Parquet):
+            if self.header or self.footer:
+                raise UsageError("a Parquet file has no header and no footer")
             return ParquetEncoder(self.columns)
         raise UsageError("a FileWriter's layout is Delimited(), FixedWidth(...), JsonLines() or Parquet()")
