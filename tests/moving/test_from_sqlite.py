@@ -1,6 +1,7 @@
 """A workspace moves from SQLite to a server."""
 
 import json
+from decimal import Decimal
 
 import pytest
 
@@ -10,10 +11,10 @@ from tests.support.sql import query
 pytestmark = pytest.mark.parametrize("database_kind", ["postgresql", "mariadb", "mysql"])
 
 
-def move(office, url, expect=0):
+def move(office, url, *arguments, expect=0):
     old = office.url.removeprefix("sqlite:///")
     office.settings["TMINUS_DATABASE_URL"] = url
-    return json.loads(office.tminus("import", "sqlite", old, "--json", expect=expect))
+    return json.loads(office.tminus("import", "sqlite", old, *arguments, "--json", expect=expect))
 
 
 def test_rows_rejects_and_an_unfinished_load_come_along(office, database_url):
@@ -21,11 +22,27 @@ def test_rows_rejects_and_an_unfinished_load_come_along(office, database_url):
     office.run("-p", "skip_limit=1")
     office.deliver(lines(4, 5, 6, 7) + "8,bad,\n", day=NEXT_DAY)
     office.run(day=NEXT_DAY, expect=1)
-    office.query("CREATE TABLE notes (text TEXT)")
+    office.query("CREATE TABLE notes AS SELECT 'text'")
+    for url in (office.url, database_url):
+        query(url, "CREATE TABLE shop (id INTEGER PRIMARY KEY)")
+        query(
+            url,
+            "CREATE TABLE ledger (shop INTEGER, amount NUMERIC(9, 2), "
+            "FOREIGN KEY (shop) REFERENCES shop (id))",
+        )
+    office.query("INSERT INTO shop VALUES (1)")
+    office.query("INSERT INTO ledger VALUES (1, 0.07)")
     shown = office.ask("show")
 
-    assert move(office, database_url) == {"executions": 2, "rows": {"pay": 7}, "left": ["notes"]}
-    assert "has rows already" in move(office, database_url, expect=3)["error"]
+    assert "--leave notes" in move(office, database_url, expect=2)["error"]
+    rows = {"pay": 7, "shop": 1, "ledger": 1}
+    assert move(office, database_url, "--leave", "notes") == {
+        "executions": 2,
+        "rows": rows,
+        "left": ["notes"],
+    }
+    assert query(database_url, "SELECT amount FROM ledger") == [(Decimal("0.07"),)]
+    assert "has rows already" in move(office, database_url, "--leave", "notes", expect=3)["error"]
     office.url = database_url
     assert office.ask("show") == shown
     assert office.query("SELECT memo FROM pay WHERE id = '007'") == [(" NA,\\日",)]

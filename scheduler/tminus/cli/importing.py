@@ -69,11 +69,12 @@ def spring_batch(
 @app.command()
 def sqlite(
     file: Annotated[Path, Argument(metavar="FILE", help="As a rule .tminus/tminus.db.")],
+    leave: Annotated[list[str] | None, Option(metavar="TABLE", help="Not to copy; may be repeated.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Copy the history and the loaded tables into the database that database_url now names."""
     with open_desk() as desk, plugins_muted():
-        copied = import_sqlite(desk, file)
+        copied = import_sqlite(desk, file, leave or ())
     if as_json:
         print_json(copied)
         return
@@ -81,4 +82,4 @@ def sqlite(
     for name, count in copied["rows"].items():
         say(f"copied {name}: {count:,} rows")
     for name in copied["left"]:
-        say(f"NOT COPIED: {name}, which no job declares and the new database lacks")
+        say(f"left {name}")

@@ -62,6 +62,9 @@ class DayFiles:
             self._downloader.shutdown(wait=False, cancel_futures=True)
             self._source.close()
             self._downloader.shutdown()
+            if not isinstance(error, LeaseLost | Outage):
+                with suppress(TminusError, Stopped):
+                    self._note()
 
     def whole(self, index: int) -> Fetched:
         """Wait for a file's download."""
@@ -95,12 +98,7 @@ class DayFiles:
     def _fetch(self, index: int) -> Fetched:
         if index:
             self._downloads[index - 1].result()
-        try:
-            file = self._unnoted[index] = self._keep(self._listed[index])
-        except BaseException:
-            with suppress(TminusError, Stopped):
-                self._note()
-            raise
+        file = self._unnoted[index] = self._keep(self._listed[index])
         # A copy that a crash leaves unnoted is found again by its stamp, which one given by hand lacks.
         if index == len(self._listed) - 1 or file.by_hand or time.monotonic() > self._note_by:
             self._note()

@@ -1,12 +1,14 @@
 """Moves a workspace from SQLite to a database server: its history, and the tables that its jobs fill."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from msgspec.structs import replace
 from sqlalchemy import Connection, Table, column, func, insert, inspect, select, table
+from sqlalchemy.schema import sort_tables
 
 from tminus.batch.steps import chunk_step_in
 from tminus.batch.values.fit import fit_column
@@ -26,7 +28,7 @@ _ROWS = 5000
 _AS_STORED = Spelling(".", zone="UTC")
 
 
-def import_sqlite(desk: Desk, file: Path) -> dict[str, Any]:
+def import_sqlite(desk: Desk, file: Path, leave: Collection[str]) -> dict[str, Any]:
     """In one transaction. Returns the rows by table, and the tables that it leaves."""
     new = desk.repository
     if new.db.backend.kind == "sqlite":
@@ -42,7 +44,11 @@ def import_sqlite(desk: Desk, file: Path) -> dict[str, Any]:
             if source.scalar(select(tables.owner.c.token)):
                 raise Refused(f"a service or a run is using {file}; stop it first")
             theirs = set(inspect(source).get_table_names()) - {each.name for each in (*ours, tables.version)}
-            filled = new.db.write(lambda c: _counterparts(c, theirs, _declared(desk), _loaded(source)))
+            filled = new.db.write(lambda c: _counterparts(c, theirs - set(leave), _declared(desk)))
+            for name in sorted(theirs - filled.keys() - set(leave)):
+                if _has_rows(source, table(name)):  # or a date would count as loaded, and have no rows
+                    cure = f"create it in the new database, or add --leave {name}"
+                    raise UsageError(f"no job declares the table {name}; {cure}")
             with new.db.connect_for_rows() as target, target.begin():
                 _refuse_rows(target, [*ours, *(table(each.name) for each in filled.values())])
                 for each in ours:
@@ -59,34 +65,31 @@ def _declared(desk: Desk) -> dict[str, Table]:
     found = (
         getattr(part, "table", None) for writer in writers for part in getattr(writer, "parts", [writer])
     )
-    return {each.name: each for each in found if isinstance(each, Table)}
-
-
-def _loaded(source: Connection) -> set[str]:
-    row = tables.checkpoint.c
-    written = select(row.target).distinct().where(row.database_name == DEFAULT, row.written_count > 0)
-    return {name for names in source.scalars(written) for name in names.split(", ")}
+    related = (each.metadata.tables.values() for each in found if isinstance(each, Table))
+    return {each.name: each for some in related for each in some}
 
 
 def _counterparts(
-    target: Connection, names: set[str], declared: Mapping[str, Table], loaded: set[str]
+    target: Connection, names: set[str], declared: Mapping[str, Table]
 ) -> dict[str, StoredTable]:
     """Those that others refer to come first."""
-    order = [each.name for one in declared.values() for each in one.metadata.sorted_tables]
-    found = {}
-    for name in sorted(names, key=lambda name: (order.index(name) if name in order else -1, name)):
-        if name in declared:
-            create(target, declared[name], temporary=False)
-        if stored := reflect(target, None, name, declared.get(name)):
+    for each in sort_tables([declared[name] for name in sorted(names & declared.keys())]):
+        create(target, each, temporary=False)
+    spelled, found = {name.lower(): name for name in names}, {}
+    for there, _keys in inspect(target).get_sorted_table_and_fkc_names():
+        name = there if there in names else spelled.get((there or "").lower())
+        if there and name and (stored := reflect(target, None, there, declared.get(name))):
             found[name] = stored
-        elif name in loaded:
-            raise UsageError(f"no job declares the table {name}, so create it in the new database first")
     return found
+
+
+def _has_rows(connection: Connection, rows: Any) -> bool:
+    return bool(connection.scalar(select(1).select_from(rows).limit(1)))
 
 
 def _refuse_rows(target: Connection, every: list[Any]) -> None:
     for each in every:
-        if target.scalar(select(1).select_from(each).limit(1)):
+        if _has_rows(target, each):
             raise Refused(f"{each.name} in the new database has rows already; import into an unused database")
 
 
@@ -109,7 +112,9 @@ def _copy_rows(source: Connection, target: Connection, name: str, stored: Stored
     for rows in _pages(source, select(table(name, *map(column, names)))):
         columns = {}
         for each, values in zip(names, zip(*rows, strict=True), strict=True):
-            columns[each], problems = fit_column(list(values), stored.fields[each], _AS_STORED)
+            columns[each], problems = fit_column(
+                list(map(_as_typed, values)), stored.fields[each], _AS_STORED
+            )
             for reason in problems.values():
                 raise TminusError(
                     f"nothing is copied, as a value of {name}.{each} {reason.partition(',')[0]}"
@@ -121,8 +126,13 @@ def _copy_rows(source: Connection, target: Connection, name: str, stored: Stored
             raise TminusError(f"nothing is copied, as {name} does not take its rows: {refusal}") from None
         count += len(rows)
     for each in stored.generated:
-        _continue_numbers(target, name, each)
+        _continue_numbers(target, stored.name, each)
     return count
+
+
+def _as_typed(value: Any) -> Any:
+    """SQLite keeps a NUMERIC as a float, whose shortest spelling is what was put in."""
+    return Decimal(repr(value)) if isinstance(value, float) else value
 
 
 def _pages(source: Connection, query: Any) -> Iterator[Any]:

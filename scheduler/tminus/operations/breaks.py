@@ -46,8 +46,9 @@ def page(desk: Desk, days: Sequence[Any], everything: bool, skip: int, limit: in
     def of(day: Any) -> Json:
         count = desk.repository.db.read(lambda c: findings.open_count(c, day.series, day.business_date))
         wanted, hidden = _wanted(day, everything), _hidden(desk, day)
+        summary = [findings.hiding(line, hidden) for line in day.summary]
         found = findings.listed(desk.repository.db, *wanted, hidden=hidden, skip=skip, limit=limit)
-        return {"step": day.step_name, "summary": day.summary, "open_breaks": count, "breaks": list(found)}
+        return {"step": day.step_name, "summary": summary, "open_breaks": count, "breaks": list(found)}
 
     return list(map(of, days))
 

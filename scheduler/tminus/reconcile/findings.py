@@ -65,7 +65,13 @@ def listed(
         found = {each[0]: each[1:] for each in database.read(lambda c, query=query: c.execute(query).all())}  # type: ignore[misc]
         for values in filter(None, map(found.get, page)):
             shown = dict(zip(COLUMNS, map(_shown, values), strict=True))
-            yield shown | {name: masked(shown[name]) for name in hidden if shown[name]}
+            yield hiding(shown, hidden)
+
+
+def hiding(values: Json, hidden: Collection[str]) -> Json:
+    """Of a break, or of a line of the summary: a class with one row would give it away."""
+    found = ((name, values[name]) for name in hidden if values.get(name))
+    return values | {name: masked(value) if isinstance(value, str) else None for name, value in found}
 
 
 def resolve(connection: Connection, break_ids: Sequence[str], by: str | None, note: str | None) -> None:

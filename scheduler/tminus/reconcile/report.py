@@ -39,10 +39,11 @@ def write(database: Database, day: Any, path: Path, hidden: Collection[str] = ()
     breaks = findings.listed(
         database, findings.of_day(day.series, day.business_date), break_.c.is_break, hidden=hidden
     )
+    summary = [findings.hiding(line, hidden) for line in day.summary]
     part = path.with_name(f".{uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        (_write_xlsx if path.suffix.lower() == ".xlsx" else _write_csv)(part, day.summary, breaks)
+        (_write_xlsx if path.suffix.lower() == ".xlsx" else _write_csv)(part, summary, breaks)
         part.replace(path)
     except (OSError, xlsxwriter.exceptions.FileCreateError) as error:
         raise TminusError(f"cannot write the report in {path.parent}: {error}") from None

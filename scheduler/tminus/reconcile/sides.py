@@ -11,7 +11,6 @@ from sqlalchemy import Table
 
 from tminus.batch.code.statements import Statement, query
 from tminus.batch.job import Job
-from tminus.batch.steps import chunk_step_in
 from tminus.core.errors import TminusError, UsageError, suggest
 from tminus.core.parameters import ACCOUNT, as_text
 from tminus.reconcile.column_types import Holds, float_as_text, holds, sqlite_is_unfit, sqlite_within
@@ -50,14 +49,6 @@ class Side:
     @property
     def is_query(self) -> bool:
         return isinstance(self.source, str) and len(self.source.split()) > 1
-
-    def sensitive(self, job: Job) -> set[str]:
-        """Under the step's names. A table may be declared only where its `job` loads it."""
-        steps = map(chunk_step_in, (self.loaded_by or job).steps.values())
-        tables = [self.source, *(getattr(step.output, "table", None) for step in steps if step)]
-        columns = (column for table in tables if isinstance(table, Table) for column in table.columns)
-        names = {column.name.lower() for column in columns if column.info.get("sensitive")}
-        return names | {name.lower() for name, its in self.columns.items() if str(its).lower() in names}
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from tminus.batch.steps import Tasklet
 from tminus.core.errors import UsageError
 from tminus.reconcile.entries import FIELDS, Rules
 from tminus.reconcile.sides import Side
-from tminus.store.break_tables import SIDES
 lazy from tminus.reconcile import work
+lazy from tminus.reconcile.sensitive import sensitive_columns
 
 
 def _finish(step: StepContext) -> None:
@@ -75,9 +75,7 @@ class Reconcile(Tasklet):
 
     def sensitive(self, job: Job) -> list[str]:
         """The columns of its breaks that hold sensitive values."""
-        names = self.statement.sensitive(job) | self.ledger.sensitive(job)
-        key = ["match_key"] * any(part.lower() in names for part in self.key_columns)
-        return [*key, *(f"{side}_{name}" for side in SIDES for name in FIELDS if name in names)]
+        return sensitive_columns((self.statement, self.ledger), self.key_columns, job)
 
     @property
     def rules(self) -> Rules:

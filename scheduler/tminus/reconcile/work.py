@@ -55,7 +55,7 @@ def _reconcile(definition: Reconcile, step: StepContext) -> None:
     job, sides = step.job, (definition.statement, definition.ledger)
     if not (day := step.parameters.business_date):
         raise UsageError(f"the step {step.name!r} needs its job to have a business date")
-    loads = [_completed_load(side, step) for side in sides]
+    loads = [_completed_load(name, side, step) for name, side in zip(SIDES, sides, strict=True)]
     bounds, rules, repository = _bounds(definition, day), definition.rules, job.repository
     selections = [
         Selection(
@@ -110,17 +110,17 @@ def finish(step: StepContext) -> None:
         step.exit_code = gravest(step.exit_code, WITH_BREAKS)
 
 
-def _completed_load(side: Side, step: StepContext) -> int | None:
+def _completed_load(name: str, side: Side, step: StepContext) -> int | None:
     """Its instance. Half a day would be all breaks."""
     if (job := side.loaded_by) is None:
         return None
-    shared = {name: value for name, value in step.parameters.identity.items() if job.declares(name)}
+    shared = {key: value for key, value in step.parameters.identity.items() if job.declares(key)}
     parameters = job.bind(shared)
     found = step.job.repository.db.read(
         lambda connection: find_instance(connection, job.name, parameters.key)
     )
     if found is None or found.state != State.COMPLETED:
-        raise NotYet(f"{instance_name(job.name, parameters.identity)} is not loaded yet")
+        raise NotYet(f"the {name} is not loaded yet")  # its job may be out of a viewer's sight
     return int(found.job_instance_id)
 
 

@@ -122,6 +122,7 @@ def _record(connection: Connection, fires: Sequence[_Fire], now: datetime) -> No
         is_watched = not fire.skipped and fire.planned_at >= fire.handler.known_since
         owed = {
             "is_fired": True,
+            "is_late": False,
             "outcome": Outcome.SKIPPED if fire.skipped else Outcome.OPEN,
             "due_by": schedule.due_by(fire.planned_at) if is_watched else None,
         }

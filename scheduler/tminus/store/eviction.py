@@ -97,8 +97,9 @@ def _evict(repository: Repository, row: Any, status: Status, message: str, if_si
         for execution in executions:
             instance = checkpoints.of_instance(execution.job_name, execution.job_key)
             is_beside_us = tables.checkpoint.c.database_name == database.name
-            for fenced in checkpoints.fence_out(connection, row.token, instance, is_beside_us):
-                record_tally(connection, spring, fenced.tally)
+            checkpoints.fence_out(connection, row.token, instance, is_beside_us)
+            for checkpoint in checkpoints.find(connection, instance, is_beside_us):  # its helpers' too
+                record_tally(connection, spring, checkpoint.tally)
             end_execution(connection, repository, execution.job_execution_id, Ending(status, status, message))
         its_runs = update(tables.run).filter_by(owner=row.token, state=State.RUNNING)
         its_runs = its_runs.values(message=message, ended_at=tables.now())
