@@ -25,7 +25,9 @@ def test_a_position_saved_after_its_commit_is_caught():
     with Lab(SEED, plant="late_position") as lab:
         undisturbed = lab.run_case(0, faults=[], layout=Layout("sqlite"))
         outcomes = (lab.run_case(number, faults=faults, layout=Layout("sqlite")) for number in range(10))
-        failure = next((outcome.failure for outcome in outcomes if outcome.failure), "none was caught")
+        # Where the kill falls varies, and after some the planted bug fails the next run instead.
+        failures = (outcome.failure or "" for outcome in outcomes)
+        failure = next((each for each in failures if "extra, such as" in each), "none was caught")
     assert not undisturbed.failure, "the planted bug must need a fault to show"
     assert "extra, such as" in failure
 
