@@ -120,7 +120,7 @@ def audit(
 def _warn_of_slips(desk: Desk, patterns: list[str] | None) -> None:
     for pattern in set(patterns or ()) - {ALL}:
         with plugins_muted():
-            known = {*desk.plugins.handlers, *desk.plugins.jobs}
+            known = desk.plugins.names
         if not any(fnmatchcase(name, pattern) for name in known):
             log.warning(f"no handler or job matches {pattern!r} yet; {suggest(pattern, known)}")
 

@@ -18,8 +18,7 @@ lazy from tminus.workspace.plugins import load_plugins
 def names() -> list[str]:
     """For the shell's completion, which must never show an error."""
     with suppress(TminusError, OSError), redirect_stdout(None), redirect_stderr(None):
-        plugins = load_plugins(Path(workspace_settings().workspace))
-        return sorted({*plugins.handlers, *plugins.jobs})
+        return load_plugins(Path(workspace_settings().workspace)).names
     return []
 
 

@@ -118,7 +118,7 @@ def pause(name: Name, reason: Reason = None, as_json: AsJson = False) -> None:
     """Stop a handler's fires. Those that fall in the pause are not caught up."""
     with open_desk() as desk, plugins_muted():
         steering.pause(desk, name, reason)
-        handler = handlers.page(desk, name)
+        handler = as_json and handlers.page(desk, name)
     print_json(handler) if as_json else say(f"{name} is paused")
 
 
@@ -126,7 +126,7 @@ def resume(name: Name, as_json: AsJson = False) -> None:
     """Let a paused handler fire again."""
     with open_desk() as desk, plugins_muted():
         steering.resume(desk, name)
-        handler = handlers.page(desk, name)
+        handler = as_json and handlers.page(desk, name)
     print_json(handler) if as_json else say(f"{name} is resumed")
 
 

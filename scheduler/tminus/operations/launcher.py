@@ -22,7 +22,7 @@ from tminus.core.status import Purpose, Status
 from tminus.operations import control
 from tminus.operations.desk import Desk, Subject, checked_reason
 from tminus.operations.explorer import Explorer, JobExecution
-from tminus.store import history, tables
+from tminus.store import history
 from tminus.store.repository import DEFAULT, Repository
 from tminus.workspace.plugins import Plugins
 
@@ -128,8 +128,7 @@ class Launcher(Explorer):
         self.close()
 
     def _is_latest(self, execution: Any) -> bool:
-        of_instance = tables.execution.c.job_instance_id == execution.job_instance_id
-        latest = history.executions(self._repository, of_instance, limit=1)[0]
+        latest = self._desk.latest_attempt(Subject.of(execution))
         return bool(latest.job_execution_id == execution.job_execution_id)
 
     def _launch(self, job: Job, parameters: Mapping[str, Any] | None, options: Options) -> JobResult:

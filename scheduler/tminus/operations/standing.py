@@ -56,7 +56,8 @@ def standings(
     slots = batched({(each.name, each.slot) for each in notable}, 200, strict=False)
     theirs = (or_(*((run.c.name == name) & (run.c.slot == slot) for name, slot in some)) for some in slots)
     owed, tried = _by_name(notable), _by_name([row for each in theirs for row in runs.find(connection, each)])
-    by_hand = roster.by_hand_since(connection, now) if schedules.keys() - known.keys() else {}
+    is_any_new = any(name not in known and not each.is_manual for name, each in schedules.items())
+    by_hand = roster.by_hand_since(connection, now) if is_any_new else {}
     found = {}
     for name, schedule in schedules.items():
         row = known.get(name)

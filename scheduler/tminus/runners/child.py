@@ -44,7 +44,7 @@ def listing(workspace: str) -> Listing:
         compileall.compile_file(path, quiet=2, force=True, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
     plugins = load_plugins(Path(workspace))
     found = Listing(problems=plugins.problems, code=code_digest(Path(workspace)))
-    for name in sorted({*plugins.handlers, *plugins.jobs}):
+    for name in plugins.names:
         with suppress(UsageError):
             if (handler := plugins.handler(name)).is_a_job:
                 found.jobs.append(name)

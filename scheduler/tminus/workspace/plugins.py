@@ -27,6 +27,10 @@ class Plugins:
     refused: dict[str, str] = field(default_factory=dict)  # by name
 
     @property
+    def names(self) -> list[str]:
+        return sorted({*self.handlers, *self.jobs})
+
+    @property
     def problems(self) -> list[str]:
         return list(dict.fromkeys([*self.broken.values(), *self.refused.values()]))
 
@@ -46,7 +50,7 @@ class Plugins:
         if name in self.jobs:
             return self.jobs[name]
         broken = f"; it may be in a plugin that cannot be imported: {self.problems[0]}" if self.broken else ""
-        nearest = suggest(name, {*self.handlers, *self.jobs})
+        nearest = suggest(name, self.names)
         raise UsageError(f"{self.folder} has no handler or job {name!r}; {nearest}{broken}")
 
     def add_module(self, module: str, place: Path | str) -> None:
