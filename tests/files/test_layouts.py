@@ -145,6 +145,7 @@ def test_each_layout_gives_the_same_rows_over_a_crash(layout, content, crash):
         (Xlsx(), workbook(["id", "amount", "day"], [1, 1], [2, 99999999999999.99]), 3, "15 digits"),
         (Xlsx(), workbook(["id", "amount", "day"], [1, 1], ["#N/A", 1]), 3, "holds the error #N/A"),
         (Xlsx(), workbook(["id", "amount", "day"], [1, 1], [2, 1, None, "stray"]), 3, "does not name"),
+        (Xlsx(), workbook(["id", "amount", "day"], [1, 1], [None, "=1+1"]), 3, "amount is a formula"),
         (
             Parquet(),
             as_parquet(id=["1", "2"], amount=[Decimal(1), Decimal("1.005")], day=[None, None]),
@@ -165,7 +166,6 @@ def test_a_bad_row_is_a_reject(layout, content, line, reason):
     ("layout", "content", "message"),
     [
         (Xlsx(), "id,amount\n", "in: cannot be read as xlsx"),
-        (Xlsx(), workbook(["id", "amount", "day"], [1, "=1+1"]), "formula in B2 that was never computed"),
         (Xlsx(), workbook(["id", "amount", "day"], more_sheets=True), "has the sheets Sheet, Notes"),
         (Xlsx("Shet"), workbook(["id"]), "did you mean 'Sheet'"),
         (Parquet(), as_parquet(id=["1"])[:-9], "in: cannot be read as Parquet"),

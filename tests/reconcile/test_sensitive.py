@@ -6,6 +6,7 @@ from sqlalchemy import Column, MetaData, String, Table
 from tminus import ChunkStep, Job, MultiFileReader, TableWriter
 from tminus.layouts import Layout, Money, Text
 from tminus.steps import Reconcile, Side
+from tminus.writers import RoutingWriter
 
 LAYOUT = Layout([Text("id"), Text("Card No", sensitive=True), Money("amount")])
 TABLE = Table("pay", MetaData(), Column("card", String, info={"sensitive": True}))
@@ -19,6 +20,7 @@ QUERY = "SELECT card AS ref FROM pay WHERE day = :date"
         (TableWriter("pay"), "pay", "card_no", {}, ["match_key"]),
         (TableWriter("pay", columns={"pan": "Card No"}), "pay", "pan", {}, ["match_key"]),
         ([TableWriter(TABLE), print], "pay", "ref", {"columns": {"ref": "CARD"}}, ["match_key"]),
+        ([RoutingWriter(len, {1: [TableWriter(TABLE)]})], "pay", "card", {}, ["match_key"]),
         (TableWriter(TABLE), QUERY, "ref", {}, ["match_key"]),
         (print, TABLE, "id", {"columns": {"fee": "card"}}, ["statement_fee", "ledger_fee"]),
     ],

@@ -231,6 +231,11 @@ class Writer(ABC):
         return Redo.IMPOSSIBLE
 
     @property
+    def leaves(self) -> Sequence[Writer]:
+        """Those that do the writing, however deep they lie in lists and routes."""
+        return [self]
+
+    @property
     def table_names(self) -> set[str]:
         return set()
 

@@ -1,6 +1,7 @@
 """The names of handlers, jobs and steps, and of whoever asks for work."""
 
 import getpass
+import json
 import os
 import re
 import socket
@@ -34,6 +35,11 @@ def this_user() -> str:
     except KeyError, OSError:  # a container's user may have no name
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"[:200]
+
+
+def as_literal(name: str) -> str:
+    """For Python and for TOML."""
+    return json.dumps(name, ensure_ascii=False)
 
 
 def repeated(names: Iterable[str]) -> list[str]:

@@ -62,9 +62,7 @@ def import_sqlite(desk: Desk, file: Path, leave: Collection[str]) -> dict[str, A
 def _declared(desk: Desk) -> dict[str, Table]:
     steps = (chunk_step_in(step) for job in desk.plugins.jobs.values() for step in job.steps.values())
     writers = (step.output for step in steps if step and step.database_name == DEFAULT)
-    found = (
-        getattr(part, "table", None) for writer in writers for part in getattr(writer, "parts", [writer])
-    )
+    found = (getattr(leaf, "table", None) for writer in writers for leaf in writer.leaves)
     related = (each.metadata.tables.values() for each in found if isinstance(each, Table))
     return {each.name: each for some in related for each in some}
 

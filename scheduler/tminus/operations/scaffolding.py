@@ -1,6 +1,5 @@
 """`tminus new`: writes a job and a handler for a sample file."""
 
-import json
 import keyword
 import re
 from contextlib import redirect_stderr
@@ -12,6 +11,7 @@ from pathlib import Path
 from tminus.batch.values.convert import AN_ID
 from tminus.batch.values.fields import ANYTHING, Field, Kind
 from tminus.core.errors import TminusError, UsageError
+from tminus.core.names import as_literal
 from tminus.core.settings import Settings
 from tminus.files.declared.columns import snake_case
 from tminus.files.declared.names import numbered
@@ -83,11 +83,11 @@ def scaffold(name: str, sample: Path, encoding: str, settings: Settings) -> Writ
     if preset and PRESETS[preset].has_parts:
         pattern = re.sub(r"\.\d\d\.", ".*.", pattern, count=1)
     texts = {
-        job: _JOB.format(name=name, imports=imports, layout=layout, pattern=_quoted(pattern)),
+        job: _JOB.format(name=name, imports=imports, layout=layout, pattern=as_literal(pattern)),
         handler: _HANDLER.format(name=name, zone=(preset and PRESETS[preset].zone) or "UTC"),
     }
     if name not in settings.sources:
-        source = f"[sources.{name}]\nurl = {_quoted(sample.resolve().parent.as_uri())}  # or sftp://user@host/folder\n"
+        source = f"[sources.{name}]\nurl = {as_literal(sample.resolve().parent.as_uri())}  # or sftp://user@host/folder\n"
         texts[toml] = f"{toml.read_text(encoding='utf-8')}\n{source}" if toml.exists() else source
     for path, text in texts.items():
         path.parent.mkdir(exist_ok=True)
@@ -122,15 +122,15 @@ def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, 
         name: all(values) and len(set(values)) == len(values) > 1 for name, values in columns.items()
     }
     if key := next((name for name in columns if AN_ID.search(name) and is_unique[name]), None):
-        options = [f"key=[{_quoted(key)}],  # a guess: it does not repeat in the sample"]
+        options = [f"key=[{as_literal(key)}],  # a guess: it does not repeat in the sample"]
     else:
         options = ['key=["source_file", "source_line"],  # if rows have an id, name that']
     amounts = [value or "" for each in fields if each.kind == Kind.DECIMAL for value in columns[each.name]]
     marks = {found[1] for value in amounts if (found := re.search(r"([.,])\d\d?$", value))}
     options += [f'decimal_mark="{marks.pop()}",'] if len(marks) == 1 else []
-    options += [f"encoding={_quoted(encoding)},"] * (encoding != "utf-8")
+    options += [f"encoding={as_literal(encoding)},"] * (encoding != "utf-8")
     options += (
-        [f"records=[Record({_quoted(trailer.label)}, [{', '.join(trailer.totals)}])],"] if trailer else []
+        [f"records=[Record({as_literal(trailer.label)}, [{', '.join(trailer.totals)}])],"] if trailer else []
     )
     kinds = {"Layout", *(_TYPES[each.kind] for each in fields), *(trailer.kinds if trailer else ())}
     lines = ["[", *(f"    {_column(each, place)}," for place, each in enumerate(fields, 1)), "],", *options]
@@ -139,7 +139,7 @@ def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, 
 
 
 def _column(field: Field, place: int) -> str:
-    arguments = [_quoted(field.name)]
+    arguments = [as_literal(field.name)]
     arguments += [f"scale={field.scale}"] * (field.kind == Kind.DECIMAL and field.scale != 2)
     arguments += ['"%Y-%m-%d %H:%M:%S%z"'] * (field.kind == Kind.INSTANT)
     arguments += [f'stored_as="column_{place}"'] * (not 0 < len(snake_case(field.name).encode()) < 64)
@@ -157,8 +157,3 @@ def _pattern(name: str) -> tuple[str, date | None]:
                 continue
             return f"{pattern[: found.start()]}{{date:{spelling}}}{pattern[found.end() :]}", day
     return pattern, None
-
-
-def _quoted(text: str) -> str:
-    """For Python and for TOML."""
-    return json.dumps(text, ensure_ascii=False)

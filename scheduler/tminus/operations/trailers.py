@@ -1,6 +1,5 @@
 """Works out what the figures on a sample file's last line are totals of."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from tminus.batch.values.fields import Field, Kind
 from tminus.batch.values.spellings import Spelling, Unfit, read_value
+from tminus.core.names import as_literal
 from tminus.files.contents import Contents
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.dialect import Dialect
@@ -42,7 +42,7 @@ def trailer_of(contents: Contents, layout: Delimited, dialect: Dialect) -> Trail
     for name, texts in columns.items():
         if samples.guess(name, texts[:100]).kind == Kind.DECIMAL:
             total = sum(filter(None, map(_figure, texts)), Decimal())
-            figures[f"Sum({json.dumps(name, ensure_ascii=False)})"] = total
+            figures[f"Sum({as_literal(name)})"] = total
     totals = [next((total for total in figures if figures[total] == _figure(cell)), None) for cell in cells]
     if not any(totals) or _figure(label) is not None:
         return None

@@ -33,7 +33,7 @@ def _marked(side: Side, loader: Job) -> Iterator[str]:
         declared = getattr(getattr(step.input, "layout", None), "named", {}).values()
         names = {name for each in declared if each.sensitive for name in (each.name, each.stored)}
         yield from names
-        for writer in getattr(step.output, "parts", [step.output]):
+        for writer in step.output.leaves:
             tables.append(getattr(writer, "table", None))
             fillers = getattr(writer, "columns", None)
             if isinstance(fillers, dict):

@@ -60,6 +60,10 @@ class _Composite(Writer):
             )
 
     @property
+    def leaves(self) -> Sequence[Writer]:
+        return [leaf for part in self.parts for leaf in part.leaves]
+
+    @property
     def _databases(self) -> set[str]:
         return {part.database_name for part in self.parts if part.needs_database}
 

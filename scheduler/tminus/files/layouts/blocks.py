@@ -30,7 +30,7 @@ class Header:
     columns: dict[str, int]  # by name, where a value stands: the shape's fields, and others if it takes all
     text: bytes = b""
     unused: tuple[str, ...] = ()
-    offset: int = 0  # of the first record: in the file's own bytes, or in rows where those cannot be sought
+    offset: int = 0  # of the first record: in the file's own bytes, or in whatever else the layout seeks by
     line: int = 0
     typed: Typed = ()  # place, pattern and type of what Arrow may convert
     state: Json | None = None  # as a block's, at the top of the file

@@ -1,36 +1,26 @@
 """Xlsx: one sheet of a workbook, streamed. A row's number stands for its line."""
 
-import re
-import warnings
-import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-lazy import openpyxl
 lazy import pyarrow as pa
 
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.texts import as_text
 from tminus.core.errors import BadFile, suggest
-from tminus.files.layouts.blocks import Block, Header, place_names
+from tminus.files.layouts.blocks import MOST_COLUMNS, Block, Header, place_names
 from tminus.files.layouts.dialect import Dialect
 from tminus.files.layouts.header import MOST_LINES_ABOVE, find_header
 from tminus.files.layouts.tabular import RowBlock, TabularLayout, as_csv, reading
+lazy from tminus.files.layouts.workbook import Cell, Row, Workbook
 
-_BLOCK_ROWS = 5000
-_MOST_ROWS = 1 << 20  # Excel's own limit
-_LARGEST_SHEET, _LARGEST_OTHER_PART = 4 << 30, 256 << 20  # unpacked
 _DIGITS = 15  # that a spreadsheet keeps of a number
 _NOISE = 1e-7
-_UNCOMPUTED = re.compile(
-    rb"""<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>"""
-)
 
 
 @dataclass(frozen=True)
@@ -40,125 +30,97 @@ class Xlsx(TabularLayout):
     sheet: str | None = None
 
     def header(self, path: Path, shape: Shape) -> Header:
-        with reading(path.name, "xlsx"):
-            _refuse_huge_parts(path)
-        with self._open(path) as sheet:
-            _refuse_uncomputed_formulas(path.name, sheet)
-            top = [
-                [self._text(cell) for cell in row] for row in islice(sheet.iter_rows(), MOST_LINES_ABOVE + 2)
-            ]
-        width = max(map(len, top), default=0)
-        rows = (
-            [" ".join((text or "").split()) for text in (*row, *[None] * (width - len(row)))] for row in top
-        )
-        lines = [as_csv(row).encode() for row in rows]
-        index, _dialect, names = find_header(
-            path.name, lines, ",", shape, "Check the sheet, and its first row"
-        )
+        with self._open(path) as (book, sheet):
+            top = dict(takewhile(lambda row: row[0] <= MOST_LINES_ABOVE + 2, _rows(book, sheet)))
+        width = min(max(map(max, top.values()), default=0), MOST_COLUMNS) + 1
+        rows = (self._texts(top.get(line, {}), width) for line in range(1, max(top, default=0) + 1))
+        lines = [as_csv(" ".join((text or "").split()) for text in row).encode() for row in rows]
+        advice = "Check the sheet, and its first row"
+        index, _dialect, names = find_header(path.name, lines, ",", shape, advice)
         while not names[-1]:
             names.pop()
         columns, unused = place_names(path.name, names, shape, index + 1, "the header")
-        return Header(Dialect(",", len(names)), columns, as_csv(names).encode(), unused, index + 1, index + 2)
+        return Header(Dialect(",", len(names)), columns, as_csv(names).encode(), unused, 0, index + 2)
 
     def blocks(self, path: Path, header: Header, shape: Shape, offset: int, line: int) -> Iterator[Block]:
-        with self._open(path) as sheet:
-            rows = enumerate(sheet.iter_rows(min_row=offset + 1), offset + 1)
-            while some := list(islice(rows, _BLOCK_ROWS)):
-                if some[-1][0] > _MOST_ROWS:
-                    raise BadFile(path.name, f"has more than the {_MOST_ROWS:,} rows that a sheet can have")
-                yield self._block(some, header)
+        with self._open(path) as (book, sheet):
+            if not offset:
+                book.verify(sheet)
+            for start, before, rows in book.rows(sheet, offset, line - 1 if offset else 0):
+                yield self._block([row for row in rows if row[0] >= header.line], header, start, before + 1)
 
-    def _block(self, rows: list[tuple[int, Any]], header: Header) -> Block:
+    def _block(self, rows: list[Row], header: Header, offset: int, first_line: int) -> Block:
         width, first = header.dialect.width, header.text.partition(b",")[0].decode()
+        names = {place: name for name, place in header.columns.items()}
         texts, faults = {}, {}
         for line, cells in rows:
-            values = [self._text(cell) for cell in cells]
+            values = self._texts(cells, width)
             if not any(value and value.strip() for value in values):
                 continue
-            texts[line] = (
-                values if any(values[width:]) else [*values[:width], *[None] * (width - len(values))]
-            )
-            if len(texts[line]) > width:
+            texts[line] = values
+            if len(values) > width:
                 faults[line] = "has a value in a column that the header does not name"
-            elif values[0] == first and as_csv(texts[line]).encode() == header.text:
+            elif values[0] == first and as_csv(values).encode() == header.text:
                 faults[line] = "repeats the header"
-            for name, place in header.columns.items():
-                if place < len(cells) and (fault := _fault_of(cells[place])):
-                    faults.setdefault(line, f"{name} {fault}")
+            for place, cell in cells.items():
+                if (fault := _fault_of(cell)) and place in names:
+                    faults.setdefault(line, f"{names[place]} {fault}")
         lines = [line for line in texts if line not in faults]
         columns = [pa.array([texts[line][place] for line in lines], pa.string()) for place in range(width)]
-        batch, start = pa.record_batch(columns, [""] * width), rows[0][0]
+        batch = pa.record_batch(columns, [""] * width)
         return RowBlock(
-            b"", start, texts=batch, lines=lines, faults=faults, offset=start - 1, cells=texts.__getitem__
+            b"", first_line, texts=batch, lines=lines, faults=faults, offset=offset, cells=texts.__getitem__
         )
 
-    def _text(self, cell: Any) -> str | None:
+    def _texts(self, cells: dict[int, Cell], width: int) -> list[str | None]:
+        """What stands to the right of `width` follows without gaps."""
+        texts: list[str | None] = [None] * width
+        for place, cell in cells.items():
+            if place < width:
+                texts[place] = self._text(cell)
+            else:
+                texts.append(self._text(cell))
+        return texts
+
+    def _text(self, cell: Cell) -> str | None:
         value = cell.value
         if isinstance(value, str):
-            return value or None
-        if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
+            return value
+        if isinstance(value, datetime) and value.time() == time() and "h" not in cell.format.lower():
             return str(value.date())
         if type(value) is float:
             # 0.1 + 0.2 is stored with noise in its last digit, which the sheet does not show.
             shown = f"{value:.{_DIGITS}g}"
             text = f"{Decimal(shown if abs(float(shown) - value) < _NOISE else repr(value)):f}"
             return text.replace(".", self.decimal_mark or ".")
-        if type(value) is int and not cell.number_format.strip("0"):
-            return str(value).zfill(len(cell.number_format))  # 007
+        if type(value) is int and not cell.format.strip("0"):
+            return str(value).zfill(len(cell.format))  # 007
         return as_text(value)
 
     @contextmanager
-    def _open(self, path: Path) -> Iterator[Any]:
-        warnings.filterwarnings(
-            "ignore", module="openpyxl"
-        )  # about styles and the like, which we do not read
-        with (
-            reading(path.name, "xlsx"),
-            path.open("rb") as file,
-            closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book,
-        ):
-            sheets: dict[str, Any] = {sheet.title: sheet for sheet in book.worksheets}
-            for sheet in sheets.values():
-                sheet.reset_dimensions()  # some programs state them wrongly, and rows would be lost
-            yield sheets[self._choose(path.name, sheets)]
+    def _open(self, path: Path) -> Iterator[tuple[Workbook, str]]:
+        with reading(path.name, "xlsx"), ExitStack() as closing:
+            book = Workbook(path, closing)
+            yield book, self._choose(path.name, book)
 
-    def _choose(self, file: str, sheets: dict[str, Any]) -> str:
+    def _choose(self, file: str, book: Workbook) -> str:
         if self.sheet:
-            if named := [title for title in sheets if title.casefold() == self.sheet.casefold()]:
+            if named := [title for title in book.sheets if title.casefold() == self.sheet.casefold()]:
                 return named[0]
-            raise BadFile(file, f"has no sheet {self.sheet!r}; {suggest(self.sheet, sheets)}")
-        filled = [title for title, sheet in sheets.items() if any(map(any, islice(sheet.values, _MOST_ROWS)))]
+            raise BadFile(file, f"has no sheet {self.sheet!r}; {suggest(self.sheet, book.sheets)}")
+        filled = [title for title in book.sheets if len(book.sheets) == 1 or any(_rows(book, title))]
         if len(filled) > 1:
             raise BadFile(file, f'has the sheets {", ".join(filled)}; name one, as in Xlsx("{filled[0]}")')
-        return next(iter(filled or sheets))
+        return next(iter(filled or book.sheets))
 
 
-def _fault_of(cell: Any) -> str | None:
+def _rows(book: Workbook, sheet: str) -> Iterator[Row]:
+    return (row for _offset, _before, rows in book.rows(sheet) for row in rows)
+
+
+def _fault_of(cell: Cell) -> str:
     value = cell.value
-    if cell.data_type == "e":
-        return f"holds the error {value}"
     # With its cents, a fraction this large has more digits than were kept.
     if type(value) in (int, float) and abs(value) >= 10 ** (_DIGITS - 2 * bool(value % 1)):
         return f"has more than the {_DIGITS} digits that a spreadsheet keeps; have the column saved as text"
-    return None
-
-
-def _refuse_huge_parts(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        for part in archive.infolist():
-            if part.file_size > (
-                most := _LARGEST_SHEET if "/worksheets/" in part.filename else _LARGEST_OTHER_PART
-            ):
-                raise BadFile(
-                    path.name, f"has a part that unpacks to over {most >> 20} MiB; have it sent as CSV"
-                )
-
-
-def _refuse_uncomputed_formulas(file: str, sheet: Any) -> None:
-    """openpyxl would give them as empty cells."""
-    with sheet._get_source() as source:
-        rest = b""
-        while piece := source.read(1 << 20):
-            if found := _UNCOMPUTED.search(rest := rest[-20_000:] + piece):
-                cure = "open it in a spreadsheet program and save it"
-                raise BadFile(file, f"has a formula in {found[1].decode()} that was never computed; {cure}")
+    return cell.fault
