@@ -17,6 +17,7 @@ from multiprocessing.connection import wait
 from random import Random
 
 from tests.chaos import spread
+from tests.chaos.disk import own_disk
 from tests.chaos.faults import FAULTS
 from tests.chaos.lab import DATABASES, Lab
 from tests.chaos.nursery import Nursery
@@ -54,7 +55,7 @@ def parse_arguments():
 
 def work(arguments, pipe):
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are ended
-    with Lab(arguments.seed, arguments.plant) as lab:
+    with own_disk() as disk, Lab(arguments.seed, arguments.plant, disk=disk) as lab:
         while (number := pipe.recv()) is not None:
             pipe.send(lab.run_case(number, arguments.on, arguments.only))
 

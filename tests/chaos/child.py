@@ -46,7 +46,7 @@ def run(notes, arguments, folder, settings, trap=None, plant=None):
 class Trap:
     """Acts once, on one `side` of the writing commit with the number `commit`. Number 0 is the start.
 
-    The action is a signal's name, "disconnect" or "fill_disk". It notes "commit" for each commit,
+    The action is a signal's name, "disconnect" or "limit_files". It notes "commit" for each commit,
     and "struck" once the action has had its effect.
     """
 
@@ -66,7 +66,7 @@ class Trap:
         event.listen(Engine, "commit", self._classify)
         for dialect in (SQLiteDialect_pysqlite, PGDialect_psycopg, MySQLDialect_pymysql):
             dialect.do_commit = self._around(dialect.do_commit)
-        if self._action == "fill_disk":
+        if self._action == "limit_files":
             signal.signal(signal.SIGXFSZ, lambda *_: self._note("struck"))  # a write has really failed
         if self._action and not self._commit:
             self._act(self._take_action(), None)
@@ -100,7 +100,7 @@ class Trap:
         return action
 
     def _act(self, action, driver):
-        if action == "fill_disk":
+        if action == "limit_files":
             _, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
             resource.setrlimit(resource.RLIMIT_FSIZE, (self._free_bytes, hard))
         elif action == "disconnect":

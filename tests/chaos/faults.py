@@ -11,6 +11,7 @@ from tests.chaos.site import Broken
 
 DONE, FAILED, REFUSED, KILLED = 0, 1, 3, -signal.SIGKILL
 _LEASE_SECONDS = 1
+_FULL_SECONDS = 3
 
 
 def expect(child, *statuses):
@@ -84,11 +85,28 @@ def cut_sftp(load):
 
 
 def fill_disk(load):
+    """The disk of the workspace and the servers. MySQL waits for room, and PostgreSQL may end."""
+    child = load.start(load.trap("SIGSTOP")).wait(or_pause=True)
+    disk, struck = load.site.lab.disk, False
+    if child.paused:
+        with disk.full(but_for=load.random.randrange(load.size // 4)):
+            deadline = time.monotonic() + _FULL_SECONDS
+            child.send("SIGCONT")
+            while child.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.01)
+            struck = child.status == FAILED or (child.status is None and not disk.has_room)
+        for server in load.site.servers:
+            server.start()
+    expect(child, FAILED, *load.success)
+    return struck
+
+
+def limit_files(load):
     """No file may grow past a limit. That strikes downloads and SQLite; a server's disk stays as it is."""
     if load.has_sqlite and (load.has_begun or load.random.random() < 0.8):
-        trap = load.trap("fill_disk", free_bytes=load.random.randrange(load.size))
+        trap = load.trap("limit_files", free_bytes=load.random.randrange(load.size))
     else:
-        trap = load.trap("fill_disk", commit=0, free_bytes=load.random.randrange(load.size // 5))
+        trap = load.trap("limit_files", commit=0, free_bytes=load.random.randrange(load.size // 5))
     child = load.start(trap)
     expect(child, FAILED, *load.success)
     return "struck" in child.notes
@@ -161,7 +179,8 @@ FAULTS = {
         Fault(kill_before_commit, 6),
         Fault(kill_after_commit, 6),
         Fault(terminate, 3),
-        Fault(fill_disk, 3, lambda load: load.has_sqlite or not load.has_begun),
+        Fault(fill_disk, 3, lambda load: load.site.lab.disk is not None),
+        Fault(limit_files, 2, lambda load: load.has_sqlite or not load.has_begun),
         Fault(freeze, 2.5),
         Fault(race, 1.5),
         Fault(lose_commit, 1, _has_server),

@@ -33,11 +33,12 @@ class Outcome:
 
 
 class Lab(ExitStack):
-    def __init__(self, seed, plant=None, servers=None):
+    def __init__(self, seed, plant=None, servers=None, disk=None):
         """`servers` are running ones to use, by name. Others are started when first needed."""
         super().__init__()
         self.seed = seed
         self.plant = plant
+        self.disk = disk
         self._servers = dict(servers or {})
         self._references = {}
 

@@ -26,7 +26,8 @@ class DatabaseServer(Server):
 
     def __init__(self, durable=False):
         self.durable = durable
-        if not durable and os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 << 30:
+        has_memory = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 8 << 30
+        if has_memory and not durable and not self.place:
             self.place = "/dev/shm"  # MySQL waits for the disk at each CREATE TABLE, whatever it is told
         self.password = secrets.token_hex(12)
         self._admin_password = secrets.token_hex(12)
