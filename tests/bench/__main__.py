@@ -10,16 +10,30 @@ import signal
 import sys
 import tempfile
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from tests.bench.cases import CASES, MEMORY_TARGET, Bench
+from tests.bench.fronts import FRONTS
 from tests.bench.stopwatch import BenchError
 from tests.support.databases import SERVERS
 from tests.support.server import MissingProgram
 
-_LINE = "{:<25}{:<11}{:>11}{:>10}  {:<12}{:>8}{:>7}{:>8}{:>9}  {}"
-_HEADER = ("case", "database", "rows", "tminus s", "baseline", "s", "ratio", "target", "peak MB", "")
+_LINE = "{:<25}{:<11}{:<8}{:>11}{:>10}  {:<12}{:>8}{:>7}{:>8}{:>9}  {}"
+_HEADER = (
+    "case",
+    "database",
+    "through",
+    "rows",
+    "tminus s",
+    "baseline",
+    "s",
+    "ratio",
+    "target",
+    "peak MB",
+    "",
+)
 
 
 def parse_arguments():
@@ -37,6 +51,12 @@ def parse_arguments():
         choices=["sqlite", *SERVERS],
         help="the database for the cases that name none (postgresql); may be repeated",
     )
+    parser.add_argument(
+        "--through",
+        action="append",
+        choices=FRONTS,
+        help="the interface, if not each in turn; may be repeated. Only the command has targets and rounds",
+    )
     parser.add_argument("--data", type=Path, help="keep the generated files in this folder, for the next run")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
@@ -47,14 +67,19 @@ def parse_arguments():
 
 
 def run_case(name, database, arguments, cache):
-    case, rounds = CASES[name], []
-    rows = case.rows or arguments.rows
+    """Yields a line for each interface."""
+    rows = CASES[name].rows or arguments.rows
     with nullcontext() if database == "sqlite" else SERVERS[database](durable=True) as server:
-        for _ in range(case.rounds or arguments.rounds):
-            rounds.append(case.round(Bench(server, cache, rows)))
-            times = " against ".join(f"{timing.seconds:.2f} s" for timing in rounds[-1])
-            print(f"{name} on {database}, round {len(rounds)}: {times}", file=sys.stderr)
-    return _LINE.format(name, database, f"{rows:,}", *summarise(case, rounds)).rstrip()
+        for front in (each for each in arguments.through or FRONTS if each in CASES[name].fronts):
+            case, rounds = (
+                CASES[name] if front == "command" else replace(CASES[name], target=None, rounds=1),
+                [],
+            )
+            for _ in range(case.rounds or arguments.rounds):
+                rounds.append(case.round(Bench(server, cache, rows, FRONTS[front])))
+                times = " against ".join(f"{timing.seconds:.2f} s" for timing in rounds[-1])
+                print(f"{name} on {database} through {front}, round {len(rounds)}: {times}", file=sys.stderr)
+            yield _LINE.format(name, database, front, f"{rows:,}", *summarise(case, rounds)).rstrip()
 
 
 def summarise(case, rounds):
@@ -80,7 +105,7 @@ def main():
                 [CASES[name].database] if CASES[name].database else arguments.on or ["postgresql"]
             ):
                 try:
-                    lines.append(run_case(name, database, arguments, cache))
+                    lines.extend(run_case(name, database, arguments, cache))
                 except (BenchError, MissingProgram) as error:
                     lines.append(f"{name:<25}{database:<11}FAILED: {error}")
                     failed = True

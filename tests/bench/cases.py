@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.bench import distance, features, fronts, native, presets, reconciling, shapes, workers
+from tests.bench import distance, features, native, operating, presets, reconciling, shapes, workers
 from tests.bench.data import make_day
+from tests.bench.fronts import FRONTS, by_command
 from tests.bench.site import new_site
-from tests.bench.stopwatch import BenchError
+from tests.bench.stopwatch import BenchError, measure
 from tests.support.sshd import Sshd
+from tests.support.workspace import environment
 from tminus.presets import PRESETS
 
 MEMORY_TARGET = 300  # MB a process
@@ -23,6 +25,7 @@ class Bench:
     server: object  # None for SQLite
     cache: Path
     rows: int
+    front: Callable = by_command
 
     def day(self, **options):
         return make_day(self.cache, self.rows, **options)
@@ -31,7 +34,7 @@ class Bench:
         return make_day(self.cache, rows)
 
     def site(self):
-        return new_site(self.server, self.cache)
+        return new_site(self.server, self.cache, self.front)
 
     def ours(self, day, *arguments, **options):
         with self.site() as site:
@@ -63,10 +66,14 @@ def dirty(bench):
 def resume(bench):
     day, most = bench.day(), bench.rows * 9 // 10
     baseline = bench.ours(day)
-    with bench.site() as site:
+
+    def interrupted(site, words, settings):
         # With -P, the files beside the script cannot hide the standard library's.
-        program = (sys.executable, "-P", Path(__file__).with_name("interrupted.py"), str(most))
-        site.run(day, program=program, expect=-signal.SIGKILL)
+        command = [sys.executable, "-P", Path(__file__).with_name("interrupted.py"), str(most), *words]
+        measure(command, -signal.SIGKILL, cwd=site.folder, env=environment(**settings))
+
+    with bench.site() as site:
+        site.run(day, front=interrupted)
         if not most - _CHUNK <= (read := site.counts(day)["read"]) <= most:
             raise BenchError(f"the first attempt was to commit {most} rows, but committed {read}")
         return site.load(day), baseline
@@ -87,6 +94,10 @@ class Case:
     database: str | None = None  # None: those given with --on
     rows: int | None = None  # None: as given with --rows
     rounds: int | None = None
+    fronts: tuple = tuple(FRONTS)
+
+
+_ONE_WAY = {"fronts": ("command",)}
 
 
 def _features(round_, targets, baseline=r"psql \copy", rows=None):
@@ -105,7 +116,7 @@ CASES = {
     "sqlite": Case(against_native, ".import", 1.0, "sqlite"),
     "sftp": Case(over_sftp, r"sftp, \copy", 1.15, "postgresql"),
     "dirty": Case(dirty, "clean load", 1.6),
-    "resume": Case(resume, "full load", 0.3),
+    "resume": Case(resume, "full load", 0.3, fronts=("command", "python")),  # a service resumes unasked
     "reload": Case(reload, "full load", 2.5),
     "small": Case(against_native, "its loader", None, rows=1000),
     "large": Case(against_native, "its loader", None, rows=20_000_000, rounds=1),
@@ -120,13 +131,14 @@ CASES = {
     "mysql-indexed": Case(shapes.indexed, "LOAD DATA", None, "mysql", rounds=1),
     "far-bank": Case(partial(distance.fetch, 4), "sftp", 1.5, "sqlite"),
     "far-bank-files": Case(partial(distance.fetch, 100), "sftp", 1.5, "sqlite", 100_000, 1),
-    "round-trips": Case(distance.round_trips, "1 (trips)", 3.0, rows=500_000, rounds=1),
-    "python": Case(fronts.from_python, "tminus run", None, rounds=1),
-    "python-small": Case(fronts.from_python, "tminus run", None, rows=1000),
-    "http": Case(fronts.over_http, "tminus run", None, rounds=1),
-    "http-small": Case(fronts.over_http, "tminus run", None, rows=1000),
-    "help": Case(partial(fronts.start, ["--help"]), "import typer", 3.0, "sqlite", 100, 1),
-    "status": Case(partial(fronts.start, ["status"]), "import typer", 7.0, "sqlite", 100, 1),
+    "round-trips": Case(distance.round_trips, "1 (trips)", 3.0, rows=500_000, rounds=1, **_ONE_WAY),
+    "dry-run": Case(operating.dry_run, "full load", None, rounds=1),
+    **{
+        name: Case(partial(operating.after_a_load, name), "full load", None, rounds=1)
+        for name in ("show", "export", "apply")
+    },
+    "help": Case(partial(operating.start, ["--help"]), "import typer", 3.0, "sqlite", 100, 1, **_ONE_WAY),
+    "status": Case(partial(operating.start, ["status"]), "import typer", 7.0, "sqlite", 100, 1, **_ONE_WAY),
     **_features(features.load, {"per-item": 2.0, "per-batch": 1.2}),
     **_features(features.export, {"write-csv": 2.0}, r"\copy to"),
     **_features(
@@ -139,8 +151,8 @@ CASES = {
     **_features(features.update, {"upsert": None}, rows=200_000),
     **_features(features.call, {"function": None}),
     **_features(presets.load, dict.fromkeys(PRESETS, 2.0)),
-    "celery": Case(workers.against_local, "local load", 1.25, "postgresql"),
-    "two-workers": Case(workers.two_against_one, "one worker", 1 / 1.7, "postgresql", 80_000),
+    "celery": Case(workers.against_local, "local load", 1.25, "postgresql", **_ONE_WAY),
+    "two-workers": Case(workers.two_against_one, "one worker", 1 / 1.7, "postgresql", 80_000, **_ONE_WAY),
     "reconcile": Case(partial(reconciling.reconcile, False), "full join", 2.0, "postgresql"),
     "reconcile-apart": Case(partial(reconciling.reconcile, True), "full join", None, "postgresql", rounds=1),
 }

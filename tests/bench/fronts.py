@@ -1,57 +1,67 @@
-"""The same work through Python and HTTP, against the command line; and how quickly commands start."""
+"""The interfaces. Each times the work that some words of a command line stand for."""
 
 import re
+import shutil
 import sys
 import time
+from pathlib import Path
 
 import httpx
 
 from tests.bench.stopwatch import BenchError, Timing, measure
+from tests.bench.words import parse
 from tests.bench.workers import running
 from tests.support.workspace import TMINUS, environment
 
-_SCRIPT = """
-import sys
-from jobs.settlement import settlement
-from tminus import Launcher
-with Launcher() as launcher:
-    launcher.run(settlement, {"date": sys.argv[-1]})
-"""
-_STARTS = 9
+
+def by_command(site, words, settings):
+    return measure([TMINUS, *words], cwd=site.folder, env=environment(**settings))
 
 
-def from_python(bench):
-    return bench.ours(bench.day(), program=(sys.executable, "-c", _SCRIPT)), bench.ours(bench.day())
+def by_python(site, words, settings):
+    for name in ("by_python.py", "words.py"):
+        shutil.copy(Path(__file__).with_name(name), site.folder)
+    return measure([sys.executable, "by_python.py", *words], cwd=site.folder, env=environment(**settings))
 
 
-def over_http(bench):
-    """From the request to the answer that says COMPLETED."""
-    day = bench.day()
-    with bench.site() as site:
-        settings = {"TMINUS_DATABASE_URL": site.url, "TMINUS_WEB__PORT": "0"}
-        settings["TMINUS_SOURCES__BANK__URL"] = day.folder.as_uri()
-        with running(site, settings, "service", ["serve"], '"console"') as log:
-            address = re.search(r'"url": "(.*?)"', log.read_text())[1]
-            headers = {"Authorization": f"Bearer {site.token()}"}
-            with httpx.Client(
-                base_url=f"{address}/api/v1", headers=headers, trust_env=False, timeout=60
-            ) as api:
-                api.get("/handlers").raise_for_status()
-                began = time.perf_counter()
-                [run] = api.post("/runs", json={"name": "settlement", "date": str(day.date)}).json()
-                while not (run := api.get(f"/runs/{run['run_id']}").json())["ended_at"]:
-                    time.sleep(min(0.02 + (time.perf_counter() - began) / 20, 0.2))
-                ours = Timing(time.perf_counter() - began, 0)
-        if run["status"] != "COMPLETED":
-            raise BenchError(f"the run ended as {run['status']}")
-        site.check_table(day)
-    return ours, bench.ours(day)
+def by_http(site, words, settings):
+    """From the request to the answer that says it is done. The service is up, and its memory not measured."""
+    headers = {"Authorization": f"Bearer {site.token}"}
+    settings = settings | {"TMINUS_WEB__PORT": "0", "TMINUS_STATE_DIR": ".tminus"}
+    with running(site, settings, "service", ["serve"], '"console"') as log:
+        url = re.search(r'"url": "(.*?)"', log.read_text())[1] + "/api/v1"
+        with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=3600) as api:
+            api.get("/handlers").raise_for_status()
+            began = time.perf_counter()
+            try:
+                _ask(api, parse(words))
+            except httpx.HTTPStatusError as error:
+                raise BenchError(error.response.text) from None
+            return Timing(time.perf_counter() - began, 0)
 
 
-def start(words, bench):
-    """The best of several, as they are short."""
-    with bench.site() as site:
-        options = {"cwd": site.folder, "env": environment(TMINUS_DATABASE_URL=site.url)}
-        commands = [TMINUS, *words], [sys.executable, "-c", "import typer"]
-        rounds = [[measure(command, **options) for command in commands] for _ in range(_STARTS)]
-    return tuple(min(timings, key=lambda timing: timing.seconds) for timings in zip(*rounds, strict=True))
+def _ask(api, asked):
+    execution = f"/executions/{asked.name}"
+    if asked.verb == "run":
+        if (run := _run(api, asked))["status"] != "COMPLETED":
+            raise BenchError(f"the run ended as {run['status']}: {run['message']}")
+    elif asked.verb == "show":
+        api.get(execution).raise_for_status()
+    elif asked.export:
+        Path(asked.export).write_bytes(api.get(f"{execution}/rejects.csv").raise_for_status().content)
+    else:
+        form = {"files": {"file": Path(asked.apply).read_bytes()}, "data": {"reason": asked.reason}}
+        api.post(f"{execution}/rejects/apply", **form).raise_for_status()
+
+
+def _run(api, asked):
+    body = {name: getattr(asked, name) for name in ("name", "date", "parameters", "reload", "reason")}
+    began = time.perf_counter()
+    [run] = api.post("/dry-runs" if asked.dry_run else "/runs", json=body).raise_for_status().json()
+    while run["status"] in ("QUEUED", "RUNNING"):
+        time.sleep(min(0.02 + (time.perf_counter() - began) / 20, 0.2))
+        run = api.get(f"/runs/{run['run_id']}").json()
+    return run
+
+
+FRONTS = {"command": by_command, "python": by_python, "http": by_http}

@@ -5,26 +5,30 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 
 from tests.bench.data import DAY, make_day
-from tests.bench.stopwatch import BenchError, measure
+from tests.bench.fronts import by_command
+from tests.bench.stopwatch import BenchError
 from tests.support.sql import query
 from tests.support.workspace import TMINUS, copy_shipped_plugins, environment
 
 
 class Site:
     def __init__(self, folder, server, url):
+        self.front = by_command
         self.folder = folder
         self.server = server  # None for SQLite
         self.url = url
 
-    def run(self, day, *arguments, job="settlement", source=None, program=(TMINUS,), expect=0):
-        settings = {"TMINUS_DATABASE_URL": self.url} | (
-            source or {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
-        )
-        command = [*program, "run", job, "--date", str(day.date), *arguments]
-        return measure(command, expect, cwd=self.folder, env=environment(**settings))
+    def ask(self, *words, settings=None, front=None):
+        settings = {"TMINUS_DATABASE_URL": self.url} | (settings or {})
+        return (front or self.front)(self, list(map(str, words)), settings)
+
+    def run(self, day, *arguments, job="settlement", source=None, front=None):
+        settings = source or {"TMINUS_SOURCES__BANK__URL": day.folder.as_uri()}
+        return self.ask("run", job, "--date", day.date, *arguments, settings=settings, front=front)
 
     def load(self, day, *arguments, **options):
         """A run that must leave the right rows and the right counts."""
@@ -34,6 +38,7 @@ class Site:
             raise BenchError(f"the counts are {counts}, not {day.counts}")
         return timing
 
+    @cached_property
     def token(self):
         options = {"cwd": self.folder, "env": environment(TMINUS_DATABASE_URL=self.url), "text": True}
         subprocess.check_output(
@@ -59,7 +64,7 @@ class Site:
 
 
 @contextmanager
-def new_site(server, cache):
+def new_site(server, cache, front=by_command):
     """tminus makes the table, so that it and the native loader fill the very same one."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tminus-bench-")))
@@ -71,4 +76,5 @@ def new_site(server, cache):
         query(site.url, "TRUNCATE TABLE settlement" if server else "DELETE FROM settlement")
         if site.url.startswith("postgresql"):
             server.execute("CHECKPOINT")
+        site.front = front
         yield site

@@ -28,7 +28,7 @@ heavy = Job("heavy", PartitionedStep("all", step, by=ByFile(files)))
 def running(site, settings, name, words, ready):
     log = site.folder / f"{name}.log"
     with log.open("w") as errors:
-        own = environment(TMINUS_STATE_DIR=name, **settings)
+        own = environment(**{"TMINUS_STATE_DIR": name} | settings)
         process = subprocess.Popen([TMINUS, *words], cwd=site.folder, env=own, stderr=errors)
     try:
         wait_until(lambda: ready in log.read_text())

@@ -104,6 +104,19 @@ def test_record_types_a_long_separator_and_values_carried_down(tmp_path):
     assert "a.txt:3: is of no type" in look(layout, write(tmp_path, text.replace("D|!a", "E|!a"))).reason
 
 
+@pytest.mark.parametrize(("width", "separator"), [(2, ""), (0, "|")])
+def test_a_carried_value_in_another_encoding_is_refused(tmp_path, width, separator):
+    layout = Layout(
+        [Text("id", width=width)],
+        separator=separator or None,
+        header=False,
+        rows="D",
+        records=[Record("B", [Text("shop", width=width, carry=True)])],
+    )
+    path = write(tmp_path, f"B{separator}é1\nD{separator}01\n", encoding="latin-1")
+    assert "a.txt:1: the B record is wrong or cut: shop is not utf-8 text" in look(layout, path).reason
+
+
 def test_a_line_in_a_quoted_value_is_no_record(tmp_path):
     layout = Layout([Text("memo"), Money("amount")], records=[Record("#")], last_line=[Skip(), Sum("amount")])
     found = look(layout, write(tmp_path, 'memo,amount\n#note\n"a\n#b\nc",1\nTotal,1\n\n'))

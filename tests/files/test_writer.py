@@ -138,6 +138,20 @@ def test_killed_at_any_commit_the_partner_gets_the_file_and_its_marker_once(offi
         assert [path.name for path in (*partner.glob("*/*"), *office.folder.glob("out/*"))] == ["pay.csv"]
 
 
+def test_a_whole_file_that_is_lost_before_it_has_its_name_fails_the_restart(office):
+    office.define('pay = Job("pay", load(FileWriter("out/{date}.csv", footer="END")))')
+    for commit in range(6, 99):
+        office.deliver(lines(commit), day=(day := f"{1950 + commit}-01-01"))
+        trap = {"action": "SIGKILL", "commit": commit, "side": "before"}
+        assert office.start("run", "pay", "--date", day, trap=trap).wait().status == -9
+        if (file := office.folder / f"out/{day}.csv").exists():
+            break
+    file.unlink()
+    assert "was whole when" in office.start("run", "pay", "--date", day).wait().output["stdout"]
+    office.run("--reload", "--reason", "lost", day=day)
+    assert file.read_text() == lines(commit) + "END\n"
+
+
 def test_a_file_that_the_partner_has_not_collected_is_replaced_only_by_a_reload(office):
     office.define(EXPORT)
     theirs = office.write("partner/20260102/pay.csv", "earlier")

@@ -6,13 +6,14 @@ import threading
 from datetime import date, timedelta
 
 import pytest
+from sqlalchemy import Column, Date, MetaData, Numeric, Table
 
 from tests.support.sql import query
 from tests.support.steps import DAY, job_of
 from tests.support.workspace import environment
-from tminus import ChunkStep, Job, Launcher, Tasklet
+from tminus import ChunkStep, Job, Launcher, MultiFileReader, TableWriter, Tasklet
 from tminus.errors import Refused, TminusError, UsageError
-from tminus.steps import Counts
+from tminus.steps import Counts, Split
 
 
 def test_start_stop_restart_and_look(launcher):
@@ -105,3 +106,32 @@ def test_dates_are_written_and_refused_as_on_the_command_line(launcher):
     with pytest.raises(UsageError, match="in the future"):
         launcher.run(job, {"date": date.today() + timedelta(3)})
     assert "--" not in str(launcher.run(job, {"date": "T-2"}, check=False).error)
+
+
+def test_a_correction_is_tried_loaded_and_mended(launcher, tmp_path):
+    table = Table("t", MetaData(), Column("business_date", Date), Column("amount", Numeric(9, 2)))
+    job = Job("t", ChunkStep("s", reader=MultiFileReader("a.csv"), writer=TableWriter(table), skip_limit=2))
+    (mail := tmp_path / "mail").mkdir()
+    (mail / "a.csv").write_text("amount\n1\nbad\nworse\n")
+    tried = launcher.run(job, {"date": DAY}, files=mail, dry_run=True)
+    assert [row.raw for row in tried.bad_rows] == ["bad", "worse"]
+    number, export = launcher.run(job, {"date": DAY}, files=mail).execution_id, tmp_path / "rejects.csv"
+    assert launcher.export_rejects(number, export) == 2
+    export.write_bytes(export.read_bytes().replace(b",bad", b",2"))
+    assert launcher.apply_rejects(number, export, reason="asked the bank").written == 1
+    with pytest.raises(UsageError, match='dismissing needs "reason"'):
+        launcher.dismiss_rejects(number, reason="")
+    assert launcher.dismiss_rejects(number, reason="no row") == 1
+    assert launcher.instances(job)[0].open_rejects == 0
+
+
+def test_a_wide_split_has_a_connection_for_each_branch(postgres, tmp_path):
+    everyone = threading.Barrier(20, timeout=60)
+
+    def meet(step):
+        step.execute("SELECT 1")
+        everyone.wait()
+
+    job = job_of(Split("all", *(Tasklet(f"s{number}", meet) for number in range(everyone.parties))))
+    with Launcher(tmp_path, database_url=postgres.new_database()) as launcher:
+        assert launcher.run(job).status == "COMPLETED"

@@ -203,3 +203,26 @@ def test_the_api_speaks_of_its_own_fields(office):
         api.post("/executions/1/rejects/dismiss", json={"ids": "all", "reason": "x"}).json()["dismissed"] == 1
     )
     assert office.ask("rejects") == []
+
+
+def test_a_dry_run_and_mended_rejects_read_as_on_the_command_line(office):
+    office.define(HANDLER, "handlers/pay.py")
+    office.deliver(lines(1) + "2,bad,\n3,worse,\n")
+    api, asked = Console(office).api(), {"name": "pay", "date": DAY, "parameters": {"skip_limit": 2}}
+    [line] = api.post("/dry-runs", json=asked).json()
+    assert line == office.ask("run", "--dry-run", "-p", "skip_limit=2")
+    assert ([row["line"] for row in line["bad_rows"]], api.get("/executions").json()) == ([3, 4], [])
+    assert (
+        'the parameter "skip_limit"'
+        in api.post("/dry-runs", json=asked | {"parameters": {}}).json()[0]["message"]
+    )
+
+    def apply(content, **reason):
+        return api.post("/executions/1/rejects/apply", files={"file": ("x.csv", content)}, data=reason)
+
+    office.run("-p", "skip_limit=2")
+    edited = api.get("/executions/1/rejects.csv").content.replace(b"2,bad", b"2,2.00").replace(b"3,wo", b"3,")
+    assert apply(edited).json()["error"].startswith('applying needs "reason"')
+    assert (apply(b"\xff", reason="x").status_code, office.ids()) == (400, [1])
+    mended = apply(edited, reason="by mail").json()
+    assert (mended["written"], [row["line"] for row in mended["still_bad"]], office.ids()) == (1, [4], [1, 2])

@@ -19,7 +19,7 @@ from tminus.batch.owning import executing, update_counts
 from tminus.batch.retrigger.groups import is_swapped
 from tminus.batch.step_run import pass_over, refuse_half_done, run_step
 from tminus.batch.steps import JobStep, PartitionedStep, Step
-from tminus.core.accounting import Counts, Json
+from tminus.core.accounting import Counts, Json, Reject
 from tminus.core.changes import living_form
 from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
 from tminus.core.parameters import BoundParameters
@@ -47,6 +47,7 @@ class JobResult:
     context: Json = field(default_factory=dict)
     error: BaseException | None = None
     changes: dict[str, int] | None = None  # what a dry run would change
+    bad_rows: list[Reject] = field(default_factory=list)  # the first that a dry run has met
 
     @property
     def is_complete(self) -> bool:
@@ -166,7 +167,9 @@ def _forecast(job: JobContext) -> JobResult:
     result = JobResult(
         job.instance_name, job.status, job.exit_code, error=job.error, changes=forecast.changes
     )
-    return replace(result, counts=forecast.counts, open_rejects=forecast.counts.rejected)
+    return replace(
+        result, counts=forecast.counts, open_rejects=forecast.counts.rejected, bad_rows=forecast.bad_rows
+    )
 
 
 def _result(job: JobContext, error: BaseException | None) -> JobResult:

@@ -15,7 +15,6 @@ lazy from tminus.core.logs import as_text
 lazy from tminus.operations import overview, records, reports
 lazy from tminus.operations import rejects as operations
 lazy from tminus.operations.desk import Desk, Subject
-lazy from tminus.operations.rejects import export
 
 
 def status(
@@ -83,7 +82,9 @@ def rejects(
         if export:
             _export(desk, execution, export, as_json)
         elif apply:
-            _report(operations.apply(desk, execution, apply, reason), as_json)
+            _report(
+                operations.apply(desk, Subject.of(execution), str(apply), apply.read_bytes(), reason), as_json
+            )
         elif dismiss:
             _report(operations.dismiss(desk, Subject.of(execution), dismiss, reason), as_json)
         else:
@@ -94,14 +95,9 @@ def rejects(
 
 def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
     if str(file) == "-":
-        export(desk, execution, sys.stdout)
+        operations.export(desk, execution, sys.stdout)
         return
-    if file.exists() and file.stat().st_size:
-        raise UsageError(f"{file} exists, and may hold your edits; name a new file")
-    with file.open(
-        "w", encoding="utf-8-sig", newline=""
-    ) as output:  # the mark tells a spreadsheet the encoding
-        count = export(desk, execution, output)
+    count = operations.export_to(desk, execution, file)
     if as_json:
         print_json({"exported": count, "file": str(file)})
     else:
@@ -111,7 +107,7 @@ def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
 
 def _report(mended: Mended, as_json: bool) -> None:
     if as_json:
-        print_json(vars(mended) | {"still_bad": [reject.as_shown() for reject in mended.still_bad]})
+        print_json(mended.as_json())
     elif mended.dismissed:
         say(f"dismissed {mended.dismissed:,}")
     else:

@@ -97,13 +97,22 @@ def describe(error: BaseException) -> str:
     return f"{_users_frame(error)}{type(error).__name__}: {text}"
 
 
+def cause_of(error: TminusError) -> str:
+    """Its message, without the cure."""
+    return str(error).partition("; ")[0]
+
+
 def without_flags(message: str) -> str:
     """For a program, which has fields where the command line has options. A whole command stays as it is."""
     words, mark, command = message.partition("tminus ")
     words = words.replace("--reload --reason TEXT", "--reload and --reason")
     words = re.sub(r"(?<!\S)-p (\w+)=(?:VALUE|N)\b", r'the parameter "\1"', words)
+    words = re.sub(r"(?<!\S)-p (\w+)=(\d+)\b", r'the parameter "\1" at \2', words)
+    words = words.replace(" with --dry-run", " with a dry run")
     return (
-        re.sub(r"(?<!\S)--(date|from|to|at|reload|reason|force)\b(?: TEXT)?", r'"\1"', words) + mark + command
+        re.sub(r"(?<!\S)--(date|from|to|at|reload|reason|force|files)\b(?: TEXT)?", r'"\1"', words)
+        + mark
+        + command
     )
 
 

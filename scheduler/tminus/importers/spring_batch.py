@@ -8,7 +8,7 @@ from functools import partial
 from sqlalchemy import Connection, insert, select
 
 from tminus.core.accounting import Json
-from tminus.core.errors import UsageError, suggest
+from tminus.core.errors import UsageError, cause_of, suggest
 from tminus.core.names import check_name
 from tminus.core.parameters import BUSINESS_DATE, BoundParameters, Parameter
 from tminus.core.status import Status
@@ -93,7 +93,7 @@ class _Mapper:
             return name, BoundParameters(name, declared, own | {BUSINESS_DATE.name: day})
         except UsageError as error:
             raise UsageError(
-                f"execution {old.row['job_execution_id']} does not fit: {str(error).partition('; ')[0]}. Its "
+                f"execution {old.row['job_execution_id']} does not fit: {cause_of(error)}. Its "
                 f"parameters are {', '.join(old.values)}; map one with --parameter OLD=NEW"
             ) from None
 

@@ -2,9 +2,9 @@
 
 import contextvars
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -19,12 +19,14 @@ from tminus.core.logs import recording
 from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.settings import load_settings
 from tminus.core.status import Purpose, Status
-from tminus.operations import control
-from tminus.operations.desk import Desk, Subject, checked_reason
+from tminus.operations import control, rejects
+from tminus.operations.desk import Desk, Subject
 from tminus.operations.explorer import Explorer, JobExecution
+from tminus.operations.orders import folder_of, reason_for
 from tminus.store import history
 from tminus.store.repository import DEFAULT, Repository
 from tminus.workspace.plugins import Plugins
+lazy from tminus.batch.retrigger.mend import Mended
 
 _EARLIEST_ZONE = timedelta(hours=14)
 
@@ -57,13 +59,13 @@ class Launcher(Explorer):
         check: bool = True,
         reload: bool = False,
         reason: str | None = None,
+        files: str | Path | None = None,
         dry_run: bool = False,
     ) -> JobResult:
         """Raises unless the job completes now. Without `check`, the result holds the error."""
-        if reload and not dry_run and not (reason or "").strip():
-            raise UsageError("a reload needs a reason, which the history keeps")
-        reason = checked_reason(reason)
-        options = Options(self._desk.user, reload=reload, reason=reason, dry_run=dry_run)
+        with _in_a_programs_words():
+            reason, folder = reason_for(reason, reload, dry_run), folder_of(files)
+        options = Options(self._desk.user, reload=reload, reason=reason, files=folder, dry_run=dry_run)
         return _checked(self._launch(job, parameters, options), check)
 
     def start(self, job: Job, parameters: Mapping[str, Any] | None = None) -> Started:
@@ -87,7 +89,7 @@ class Launcher(Explorer):
 
     def stop(self, execution_id: int) -> JobExecution:
         """At its next chunk boundary, on whichever machine it runs. Waits a few seconds for that."""
-        control.stop(self._desk, Subject(str(execution_id)), force=False)
+        control.stop(self._desk, _subject(execution_id), force=False)
         return self.execution(execution_id)
 
     def restart(
@@ -109,7 +111,24 @@ class Launcher(Explorer):
         self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None
     ) -> int:
         """Returns how many rows it leaves."""
-        return control.abandon(self._desk, Subject(str(execution_id or 0)), remove_rows, reason)[1].rows_left
+        with _in_a_programs_words():
+            return control.abandon(self._desk, _subject(execution_id), remove_rows, reason)[1].rows_left
+
+    def export_rejects(self, execution_id: int | None, file: str | Path) -> int:
+        """Writes the open ones for editing, and returns how many."""
+        return rejects.export_to(self._desk, self._row(execution_id), Path(file))
+
+    def apply_rejects(self, execution_id: int | None, file: str | Path, *, reason: str) -> Mended:
+        """Loads the mended rows of an export."""
+        with _in_a_programs_words():
+            return rejects.apply(
+                self._desk, _subject(execution_id), str(file), Path(file).read_bytes(), reason
+            )
+
+    def dismiss_rejects(self, execution_id: int | None, *, reason: str) -> int:
+        """Closes all that are open, and returns how many."""
+        with _in_a_programs_words():
+            return rejects.dismiss(self._desk, _subject(execution_id), ["all"], reason).dismissed
 
     def query(self, sql: str, /, database: str = DEFAULT, **values: Any) -> list[Any]:
         """The rows of a query. Nothing that it changes is kept."""
@@ -165,9 +184,26 @@ class _Numbered(Watcher):
         self.known.set()
 
 
+def _subject(execution_id: int | None) -> Subject:
+    return Subject(str(execution_id or 0))
+
+
+def _reword(error: BaseException | None) -> None:
+    if isinstance(error, TminusError):
+        error.args = (without_flags(str(error)),)
+
+
+@contextmanager
+def _in_a_programs_words() -> Iterator[None]:
+    try:
+        yield
+    except TminusError as error:
+        _reword(error)
+        raise
+
+
 def _checked(result: JobResult, check: bool) -> JobResult:
-    if isinstance(result.error, TminusError):
-        result.error.args = (without_flags(str(result.error)),)
+    _reword(result.error)
     if check and result.error:
         # Stopped is no Exception, and would end the caller's program.
         raise TminusError(str(result.error)) if isinstance(result.error, Stopped) else result.error

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from tminus.core.errors import Refused, TminusError, UsageError, describe
+from tminus.core.errors import BadFile, Refused, TminusError, UsageError, cause_of, describe
 from tminus.core.process import prepare_process
 from tminus.core.settings import Settings
 from tminus.operations.access import Access, NotFound
@@ -53,7 +53,7 @@ def in_a_child[Result](desk: Desk, operation: Callable[..., Result], *arguments:
     except BrokenProcessPool:
         raise TminusError("the process that did this has died") from None
     except UsageError as error:  # its hint may name any handler
-        raise UsageError(str(error) if desk.access.allows_all() else str(error).partition("; ")[0]) from None
+        raise UsageError(str(error) if desk.access.allows_all() else cause_of(error)) from None
     return result
 
 
@@ -64,4 +64,4 @@ def _carry_out(settings: bytes, user: str, operation: Callable[..., Any], *argum
             return operation(Desk(repository, user), *arguments)
     except TminusError as error:  # not every kind can be pickled
         kind = next(kind for kind in (UsageError, Refused, TminusError) if isinstance(error, kind))
-        raise kind(describe(error)) from None
+        raise (UsageError if isinstance(error, BadFile) else kind)(describe(error)) from None

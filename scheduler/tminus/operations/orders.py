@@ -35,12 +35,10 @@ class Order:
 
 def requests_for(desk: Desk, order: Order, handler: Handler) -> Iterator[Request]:
     """One for each date and each account or shard."""
-    reason = checked_reason(order.reason, "--reload" if order.reload and not order.dry_run else None)
+    reason = reason_for(order.reason, order.reload, order.dry_run)
     if BUSINESS_DATE.name in order.parameters:
         raise UsageError("give the date with --date")
-    if order.files and not order.files.is_dir():
-        raise UsageError(f"--files needs a folder, and {order.files} is none")
-    files, schedule = str(order.files.resolve()) if order.files else None, handler.schedule
+    files, schedule = str(folder_of(order.files)) if order.files else None, handler.schedule
     asked = {"reload": order.reload, "dry_run": order.dry_run, "force": order.force}
     for day, planned_at in _dates(desk, order, handler):
         members = _members(desk, order, handler, schedule.slot(day, planned_at))
@@ -50,6 +48,16 @@ def requests_for(desk: Desk, order: Order, handler: Handler) -> Iterator[Request
             request = schedule.request(order.name, day, planned_at, desk.user, member)
             parameters = order.parameters | request.parameters
             yield replace(request, parameters=parameters, reason=reason, files=files, **asked)  # type: ignore[arg-type]
+
+
+def reason_for(reason: str | None, reload: bool, dry_run: bool) -> str | None:
+    return checked_reason(reason, "--reload" if reload and not dry_run else None)
+
+
+def folder_of(files: str | Path | None) -> Path | None:
+    if files and not Path(files).is_dir():
+        raise UsageError(f"--files needs a folder, and {files} is none")
+    return Path(files).resolve() if files else None
 
 
 def _members(desk: Desk, order: Order, handler: Handler, slot: str) -> list[str]:

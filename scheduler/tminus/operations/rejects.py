@@ -48,13 +48,20 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
     return count
 
 
-def apply(desk: Desk, execution: Any, file: Path, reason: str | None) -> Mended:
-    reason = checked_reason(reason, "--apply")
-    texts = _read_export(file)
+def export_to(desk: Desk, execution: Any, file: Path) -> int:
+    if file.exists() and file.stat().st_size:
+        raise UsageError(f"{file} exists, and may hold your edits; name a new file")
+    with file.open("w", encoding="utf-8-sig", newline="") as output:  # the mark is for spreadsheets
+        return export(desk, execution, output)
+
+
+def apply(desk: Desk, subject: Subject, file: str, content: bytes, reason: str | None) -> Mended:
+    reason, execution = checked_reason(reason, "applying"), desk.execution(subject)
+    texts = _read_export(file, content)
     states = {_place(reject): reject["state"] for reject in listed(desk, execution, closed_too=True)}
     for number, name, line in sorted(texts.keys() - states.keys()):
         raise BadFile(
-            str(file),
+            file,
             f"{name_of(execution)} has no reject {number} at {name}:{line}; "
             "export again, and edit only the column raw",
         )
@@ -81,11 +88,11 @@ def _place(reject: Json) -> Place:
     return reject["id"], reject["file"], reject["line"]
 
 
-def _read_export(file: Path) -> dict[Place, str]:
+def _read_export(file: str, content: bytes) -> dict[Place, str]:
     try:
-        text = file.read_bytes().decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise BadFile(str(file), "is not UTF-8; save it as CSV UTF-8") from None
+        raise BadFile(file, "is not UTF-8; save it as CSV UTF-8") from None
     csv.field_size_limit(_LONGEST_CELL)
     for separator in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
@@ -96,8 +103,8 @@ def _read_export(file: Path) -> dict[Place, str]:
         except csv.Error:
             continue
         if {"id", "file", "line"} <= set(header):
-            return _read_rows(str(file), reader, header)
-    raise BadFile(str(file), "needs the columns id, file, line and raw, as rejects --export writes them")
+            return _read_rows(file, reader, header)
+    raise BadFile(file, "needs the columns id, file, line and raw, as rejects --export writes them")
 
 
 def _read_rows(file: str, reader: Any, header: list[str]) -> dict[Place, str]:

@@ -36,6 +36,15 @@ def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
             return
 
 
+def dry_run(desk: Desk, order: Order) -> list[Json]:
+    """The lines of `tminus run --dry-run --json`, with the first bad rows of each job."""
+    return [
+        {"name": order.name, **report.as_json(), "dry_run": True}
+        | {"bad_rows": [row.as_shown() for result in report.results for row in result.bad_rows]}
+        for report in run(desk, replace(order, dry_run=True), Watcher())
+    ]
+
+
 def trigger(desk: Desk, order: Order, key: str = "") -> list[Json]:
     handler = desk.handler(order.name)
     return _queue(desk, handler, list(requests_for(desk, order, handler)), key)

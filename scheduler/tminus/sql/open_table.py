@@ -1,5 +1,6 @@
 """Writes chunks to a table: straight in while nothing is in the way, and with care when something is."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from tminus.sql.duplicates import Key, none_of
 from tminus.sql.plan import Plan
 from tminus.store.database import Database, driver_error
 
+# Other lanes only wait for their commits: more at once would fight over the last pages of the index.
+_SENDERS = 2
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -40,6 +44,7 @@ class OpenTable(OpenWriter):
         self._keys = [Key(plan, self._bulk, columns) for columns in plan.keys]
         self._fixed: dict[str, pa.Array] = {}
         self._filled: list[str] = []
+        self._sending = threading.Semaphore(_SENDERS)
         self._asks_first = not plan.is_key_enforced
         # Generated ids follow the order of writing, and a trigger may look at earlier rows.
         has_order = plan.shape.generated or plan.table.has_triggers or plan.upsert
@@ -94,7 +99,8 @@ class OpenTable(OpenWriter):
                     self._asks_first = bool(is_stored.true_count) or not self._plan.is_key_enforced
                 if count := held_back.false_count:
                     encoded = self._encode_others(rows, held_back) if encoded is None else encoded
-                    outcome.written = _all_of(count, self._bulk.send(connection, encoded))
+                    with self._sending:
+                        outcome.written = _all_of(count, self._bulk.send(connection, encoded))
                 if key and suspects.true_count:
                     wait_for_turn()
                     verdicts, is_stored = key.judge(

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Semaphore
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Form, Query, Response, UploadFile
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
+from tminus.core.errors import Refused, without_flags
+from tminus.core.logs import printable
 from tminus.files.packing.scratch import scratch_folder
 from tminus.operations import board, breaks, control, details, handlers, records, rejects, running, steering
 from tminus.operations.access import Role
@@ -25,6 +28,7 @@ from tminus.web.inputs import (
     Resolving,
     RunBody,
     Stopping,
+    Text,
     Why,
 )
 from tminus.web.rendering import JsonResponse
@@ -43,6 +47,8 @@ PREFIX = "/api/v1"
 router = APIRouter(prefix=PREFIX, responses={"4XX": {"description": 'The cause, as {"error": "..."}'}})
 _Limit = Annotated[int, Query(ge=1, le=5000)]
 _ACCEPTED = 202
+_MOST_DRY_RUNS = 2  # each is a process, and they do not wait in the queue
+_dry_runs = Semaphore(_MOST_DRY_RUNS)
 
 
 @router.get("/board")
@@ -89,6 +95,19 @@ def set_schedule(desk: AtDesk, name: AdministeredHandler, new: NewCronBody) -> R
 def plan(desk: AtDesk, asked: RunBody) -> Response:
     """What the same body would do to each date if sent to /runs. It changes nothing."""
     return JsonResponse(handlers.plan(desk, asked.as_order()))
+
+
+@router.post("/dry-runs")
+def dry_run(desk: AtDesk, asked: RunBody) -> Response:
+    """Fetches, parses and checks each date, and answers when it is done. It changes nothing."""
+    desk.access.require(asked.name, Role.OPERATOR)
+    if not _dry_runs.acquire(blocking=False):
+        raise Refused(f"{_MOST_DRY_RUNS} dry runs are under way; ask again when one has ended")
+    try:
+        lines = in_a_child(desk, running.dry_run, asked.as_order())
+    finally:
+        _dry_runs.release()
+    return JsonResponse([line | {"message": without_flags(line["message"])} for line in lines])
 
 
 @router.post("/runs", status_code=_ACCEPTED)
@@ -159,18 +178,23 @@ def list_rejects(desk: AtDesk, row: SeenExecution, skip: Count = 0, limit: _Limi
 @router.post("/executions/{number}/rejects/dismiss")
 def dismiss_rejects(desk: AtDesk, row: OperatedExecution, how: Dismissing) -> Response:
     numbers = ["all"] if how.ids == "all" else list(map(str, how.ids))
-    return JsonResponse(in_a_child(desk, rejects.dismiss, Subject.of(row), numbers, how.reason))
+    return JsonResponse(in_a_child(desk, rejects.dismiss, Subject.of(row), numbers, how.reason).as_json())
+
+
+@router.post("/executions/{number}/rejects/apply")
+def apply_rejects(
+    desk: AtDesk, row: OperatedExecution, file: UploadFile, reason: Annotated[Text, Form()] = None
+) -> Response:
+    """Loads the mended rows of a rejects.csv."""
+    name, content = printable(file.filename or "the file")[:200], file.file.read()
+    return JsonResponse(in_a_child(desk, rejects.apply, Subject.of(row), name, content, reason).as_json())
 
 
 @router.get("/executions/{number}/rejects.csv")
 def download_rejects(desk: AtDesk, row: SeenExecution) -> Response:
-    """For tminus rejects --apply. A viewer's are masked."""
-
-    def write(path: Path) -> None:
-        with path.open("w", encoding="utf-8-sig", newline="") as output:
-            rejects.export(desk, row, output)
-
-    return _download(desk, f"rejects_{row.job_execution_id}.csv", write)
+    """For editing. A viewer's are masked."""
+    name = f"rejects_{row.job_execution_id}.csv"
+    return _download(desk, name, lambda path: rejects.export_to(desk, row, path))
 
 
 @router.get("/reconciliations")
@@ -206,11 +230,9 @@ def list_audit(desk: AtDesk, wanted: Filtered) -> Response:
     return JsonResponse(records.trail(desk, wanted))
 
 
-def _download(desk: Desk, name: str, write: Callable[[Path], None]) -> Response:
+def _download(desk: Desk, name: str, write: Callable[[Path], object]) -> Response:
     """Through a file, so that a slow reader holds no transaction open."""
     with ExitStack() as stack:
-        write(
-            path := stack.enter_context(scratch_folder(desk.repository.settings.state_folder("downloads")))
-            / name
-        )
+        folder = stack.enter_context(scratch_folder(desk.repository.settings.state_folder("downloads")))
+        write(path := folder / name)
         return FileResponse(path, filename=name, background=BackgroundTask(stack.pop_all().close))

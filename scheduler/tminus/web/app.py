@@ -21,7 +21,8 @@ from tminus.web.site import Site
 from tminus.web.visitors import NotLoggedIn, Visiting
 
 _LARGEST_BODY = 1 << 20
-_LARGEST_CALLBACK = 32 << 20  # an executor sends all that it has gathered, and again until it is taken
+_LARGEST_UPLOAD = 32 << 20
+_UPLOADS = ("/rejects/apply", "/api/callback")  # an executor sends all that it has gathered at once
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'"
@@ -59,7 +60,7 @@ def make_app(site: Site) -> FastAPI:
 
 
 async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-    limit = _LARGEST_CALLBACK if request.url.path.endswith("/api/callback") else _LARGEST_BODY
+    limit = _LARGEST_UPLOAD if request.url.path.endswith(_UPLOADS) else _LARGEST_BODY
     if "transfer-encoding" in request.headers or int(request.headers.get("content-length", 0)) > limit:
         message = f"a request needs a Content-Length of up to {limit:,} bytes"
         return JsonResponse({"error": message}, HTTPStatus.CONTENT_TOO_LARGE)

@@ -19,6 +19,10 @@ _LARGEST_REPLY = 32 << 20
 class Unreached(Outage):
     """The executor has certainly not got the call."""
 
+    def __init__(self, address: str, error: OSError) -> None:
+        self.problem = f"cannot be reached: {error}"
+        super().__init__(f"the executor {address} {self.problem}")
+
 
 class Reply(msgspec.Struct):
     code: int
@@ -45,7 +49,7 @@ def ask(settings: Settings, address: str, path: str, **fields: object) -> Reply:
         try:
             connection.connect()
         except OSError as error:
-            raise Unreached(f"the executor {address} cannot be reached: {error}") from None
+            raise Unreached(address, error) from None
         try:
             connection.request("POST", parts.path + path, msgspec.json.encode(fields), headers)
             return msgspec.json.decode(connection.getresponse().read(_LARGEST_REPLY), type=Reply)

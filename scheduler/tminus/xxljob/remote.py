@@ -166,7 +166,7 @@ class _Triggering:
             )
             refusal = None if reply.is_success else f"it refused the run: {reply.msg}"
         except Unreached as error:
-            refusal = str(error).partition(f"{address} ")[2]
+            refusal = error.problem
         except Outage as error:  # it may be running, and a retry would then run it twice
             log.warning("the executor may have got the call, so its callback is awaited", reason=error)
             return

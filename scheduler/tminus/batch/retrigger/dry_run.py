@@ -15,7 +15,7 @@ from tminus.batch.partitions.plan import make_plan
 from tminus.batch.retrigger.groups import swap_groups
 from tminus.batch.retrigger.scope import clear_scopes, distinct
 from tminus.batch.steps import JobStep, PartitionedStep, Step, chunk_step_in
-from tminus.core.accounting import Counts
+from tminus.core.accounting import Counts, Reject
 from tminus.core.errors import AlreadyComplete
 from tminus.core.logs import log
 from tminus.core.status import Purpose, Status
@@ -25,12 +25,15 @@ from tminus.store.database import Database
 from tminus.store.executions import refuse_if_not_due
 from tminus.store.journal import carried_by, loaded_files
 
+_MOST_KEPT = 1000  # bad rows; the watcher is told of all
+
 
 @dataclass
 class Forecast:
     counts: Counts = field(default_factory=Counts)
     changes: dict[str, int] = field(default_factory=lambda: {"added": 0, "removed": 0, "altered": 0})
     failure: str = ""
+    bad_rows: list[Reject] = field(default_factory=list)
 
 
 def dry_run(job: JobContext) -> Forecast:
@@ -76,7 +79,7 @@ class _Trial:
         for loads in filter(None, self._steps):
             before = after = Counts()
             for load in loads:
-                committed = _try(load, self._connections[load.database])
+                committed = _try(load, self._connections[load.database], forecast.bad_rows)
                 before, after = before + committed, after + load.context.counts
                 if not is_reload:
                     forecast.changes["added"] += load.context.counts.written - committed.written
@@ -154,7 +157,7 @@ def _committed(step: StepContext, connection: Connection) -> Checkpoint | None:
     return found[0] if found else None
 
 
-def _try(load: Load, connection: Connection) -> Counts:
+def _try(load: Load, connection: Connection, bad_rows: list[Reject]) -> Counts:
     """Returns the counts that it began with."""
     step, watcher, position = load.context, load.context.job.options.watcher, None
     if checkpoint := _committed(step, connection):
@@ -169,6 +172,7 @@ def _try(load: Load, connection: Connection) -> Counts:
             entry = chunk.entry(write_within(connection, load.writer, load.writer.prepare(chunk)))
             for reject in entry.rejects:
                 watcher.would_reject(reject)
+            bad_rows += entry.rejects[: _MOST_KEPT - len(bad_rows)]
             step.counts += entry.counts
             watcher.progress(step.name, step.counts, chunk.done)
     return before

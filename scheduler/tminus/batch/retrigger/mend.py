@@ -13,7 +13,7 @@ from tminus.batch.load import Load
 from tminus.batch.owning import executing
 from tminus.batch.retrigger.groups import inner_of
 from tminus.batch.retrigger.reopen import editions, journal_of, reopen
-from tminus.core.accounting import LOOKS_LIKE_TOTALS, Counts, Reject
+from tminus.core.accounting import LOOKS_LIKE_TOTALS, Counts, Json, Reject
 from tminus.core.errors import UsageError
 from tminus.core.status import Purpose
 from tminus.store import rejects
@@ -33,6 +33,9 @@ class Mended:
     dismissed: int = 0
     unchanged: int = 0  # not edited, and still bad
     still_bad: list[Reject] = field(default_factory=list)
+
+    def as_json(self) -> Json:
+        return vars(self) | {"still_bad": [reject.as_shown() for reject in self.still_bad]}
 
 
 def apply(job: JobContext, texts: Mapping[Place, str]) -> Mended:

@@ -88,9 +88,9 @@ class Audit:
         ledger.end_file()
         facts.end_file(file)
         self._check_balances(file, in_file)
-        names = {total.measure: str(total) for total in self._measures}
+        measured = {total.measure: total for total in self._measures}
         if totals := [
-            f"{names[measure]}{f' in {group}' if group else ''}: {figure_text(Decimal(figure))}"
+            f"{measured[measure].within(group)}: {figure_text(Decimal(figure))}"
             for (measure, group), figure in ledger.by_file[file].items()
         ]:
             log.debug(FILE_TOTALS, file=file, totals="; ".join(totals[:_MOST_SHOWN]))
@@ -129,7 +129,7 @@ class Audit:
         except Unfinished as unfinished:
             if is_whole:
                 raise
-            raise NotYet(f"{file} is not the last part: {str(unfinished).partition(', so it')[0]}") from None
+            raise NotYet(f"{file} is not the last part: {unfinished.finding}") from None
 
     def _check_balances(self, file: str, in_file: Sequence[str]) -> None:
         layout = self._layout
@@ -141,10 +141,8 @@ class Audit:
                     and figure
                     and not lacking & layout.with_inputs(total.formula.names)
                 ):
-                    what = f"{total}{f' in {group}' if group else ''}"
-                    raise BadFile(
-                        file, f"{what} must be 0, but {figure_text(figure)} was found, so it is cut or wrong"
-                    )
+                    finding = f"{total.within(group)} must be 0, but {figure_text(figure)} was found"
+                    raise BadFile(file, f"{finding}, so it is cut or wrong")
 
     def _refuse_conflicts(self, suspects: pa.Array) -> None:
         """An equal row is a duplicate, unless its file's totals count both: the table would fall short."""

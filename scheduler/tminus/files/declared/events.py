@@ -17,6 +17,8 @@ from tminus.files.declared.cutting import Widths
 from tminus.files.declared.layout import Layout
 from tminus.files.declared.records import Checksum, Record, Sum, Total
 
+_UNREADABLE = "\ufffd"  # what decoding leaves of wrong bytes
+
 
 @dataclass(slots=True)
 class Event:
@@ -71,6 +73,8 @@ class EventReader:
             event.values = own
         for column in (column for column in record.columns if column.carry):
             for event, text in zip(events, by_name[column.name].to_pylist(), strict=True):
+                if text and _UNREADABLE in text and _UNREADABLE.encode() not in event.text:
+                    raise self._fault(event, f"{column.name} is not {self.layout.encoding} text")
                 event.carried[column.name] = text
 
     def _as_column(self, each: Column | Total, place: int) -> Column:
@@ -97,7 +101,15 @@ class EventReader:
             cut = cutter.cut(pa.array([event.text[:end] for event in events], pa.binary()))
             for row, fault in cut.faults.items():
                 raise self._fault(events[row], fault)
-            return [cut.column(place) for place in range(len(widths))]
+            texts = [
+                cut.column(place)
+                if each.name or isinstance(each, Total)
+                else pa.nulls(len(events), pa.string())
+                for place, each in enumerate(record.fields)
+            ]
+            for row, (place, problem) in cut.problems.items():
+                raise self._fault(events[row], f"{record.fields[place].name or 'a total'} {problem}")
+            return texts
         rows = [[value.strip() or None for value in self._values(event)] for event in events]
         return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
 

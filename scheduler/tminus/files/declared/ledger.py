@@ -16,11 +16,19 @@ Found = Mapping[Key, Decimal | int]
 _CURE = "nothing is loaded; have it sent again"
 
 
-class Mismatch(BadFile):
+class _Unproven(BadFile):
+    """While files are still coming, its `finding` is a reason to wait."""
+
+    def __init__(self, file: str, finding: str, line: int | None = None, verdict: str = "") -> None:
+        super().__init__(file, f"{finding}{verdict}; {_CURE}", line)
+        self.finding = str(BadFile(file, finding, line))
+
+
+class Mismatch(_Unproven):
     is_short = False  # fewer rows were found than stated
 
 
-class Unfinished(BadFile):
+class Unfinished(_Unproven):
     """A record that must come has not."""
 
 
@@ -99,7 +107,7 @@ class Ledger:
             is_expected = record.states_the_date and record.required is None and not self._layout.has_parts
             if (record.is_required or is_expected) and record not in span.seen:
                 which = f" for the {tag} record of line {span.opening.line}" if span.opening else ""
-                raise Unfinished(file, f"lacks the {record} record{which}, so it is cut short; {_CURE}")
+                raise Unfinished(file, f"lacks the {record} record{which}", verdict=", so it is cut short")
         compare(span.statements, found)
         refuse_unstated(
             [total for record in self._closers[tag] for total in record.totals], span.statements, found, file
@@ -124,9 +132,9 @@ def compare(statements: list[Statement], found: Found) -> None:
             wrong.append((each, figure))
     if wrong:  # a count says best what has happened
         each, figure = min(wrong, key=lambda pair: not isinstance(pair[0].total, Count))
-        what = f"{each.total}{f' in {each.group}' if each.group else ''}"
+        what = each.total.within(each.group)
         problem = f"{what} is stated as {figure_text(each.figure)}, but {figure_text(figure)} was found"
-        error = Mismatch(each.file, f"{problem}; {_CURE}", each.line)
+        error = Mismatch(each.file, problem, each.line)
         error.is_short = abs(figure) < abs(each.figure)
         raise error
 
@@ -138,5 +146,5 @@ def refuse_unstated(totals: list[Total], statements: list[Statement], found: Fou
         for (measure, group), figure in found.items():
             if measure == total.measure and figure and group not in stated:
                 raise Unfinished(
-                    file, f"does not state {total} in {group}, which is {figure_text(figure)}; {_CURE}"
+                    file, f"does not state {total.within(group)}, which is {figure_text(figure)}"
                 )

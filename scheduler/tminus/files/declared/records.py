@@ -43,6 +43,10 @@ class Total:
         ignored = ("name", "aliases", "optional", "width", "measure", "minor", "signs")
         return repr((type(self), {name: value for name, value in vars(self).items() if name not in ignored}))
 
+    def within(self, group: str | None) -> str:
+        """As in "the sum of amount in EUR"."""
+        return f"{self} in {group}" if group else str(self)
+
     @property
     def conditions(self) -> str:
         parts = [(name, "is", values) for name, values in self.where.items()]

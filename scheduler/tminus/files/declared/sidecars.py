@@ -52,7 +52,7 @@ class Sidecars:
         except Mismatch as mismatch:
             if delivery.is_whole or not mismatch.is_short or "/" in mismatch.file:
                 raise
-            raise NotYet(f"{str(mismatch).rpartition('; nothing')[0]}, so a file is still to come") from None
+            raise NotYet(f"{mismatch.finding}, so a file is still to come") from None
 
     def _check_all(self, sidecars: Mapping[str, Path], records: Sequence[Record], is_lenient: bool) -> None:
         covered = set[str]()

@@ -15,6 +15,7 @@ from tminus.batch.values.fields import ANYTHING
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
+from tminus.files.kept import is_whole
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.fixed_width import FixedWidth
@@ -24,7 +25,7 @@ from tminus.files.output.parts import Parts, sync
 from tminus.store.checkpoints import digest
 lazy from tminus.files.output.writer import FileWriter, Lines
 
-_GROWING, _WHOLE, _SENT, _DELIVERED = "growing", "whole", "sent", "delivered"
+_GROWING, _WHOLE, _PLACED, _SENT, _DELIVERED = "growing", "whole", "placed", "sent", "delivered"
 
 
 class OpenFile(OpenWriter):
@@ -92,13 +93,12 @@ class OpenFile(OpenWriter):
 
         if self._state["stage"] == _GROWING:
             reach(_WHOLE, part=self._complete())
-        if (part := self._parts.folder / self._state["part"]).exists():
-            part.replace(self._path)
-            sync(self._parts.folder)
-            log.info("wrote a file", file=self._path, size=self._path.stat().st_size)
+        if self._state["stage"] == _WHOLE:
+            self._place()
+            reach(_PLACED)
         self._parts.remove_all_but(None)
         if upload := self._writer.upload:
-            if self._state["stage"] == _WHOLE:
+            if self._state["stage"] == _PLACED:
                 reach(
                     _SENT, moves=upload.send(self._step, self._path, self._remote, f".tminus-{self._family}")
                 )
@@ -110,6 +110,17 @@ class OpenFile(OpenWriter):
         if self._part:
             self._part.close()
             self._part = None
+
+    def _place(self) -> None:
+        if (part := self._parts.folder / self._state["part"]).exists():
+            part.replace(self._path)
+        elif not is_whole(self._path, self._state["size"]):
+            raise ChangedInput(
+                f"{self._path} was whole when the step was interrupted, but is not there; go on where it was "
+                "written, or unless it has been collected, write it again with --reload --reason TEXT"
+            )
+        sync(self._parts.folder)
+        log.info("wrote a file", file=self._path, size=self._state["size"])
 
     def _complete(self) -> str:
         """Returns the name of the part that is whole."""

@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Set
 from contextlib import AbstractContextManager
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sqlalchemy import URL, Connection, Engine
 
 from tminus.core.settings import Settings
+
+# With a limit on the pool, the steps of a wide Split would wait for each other's connections.
+ENGINE: dict[str, Any] = {"hide_parameters": True, "max_overflow": -1}
 
 
 class Backend(ABC):

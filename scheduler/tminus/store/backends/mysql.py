@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, create_engine, event, func, select
 
 from tminus.core.errors import Outage
 from tminus.core.settings import Settings
-from tminus.store.backends.base import Backend
+from tminus.store.backends.base import ENGINE, Backend
 
 _SQL_MODE = "STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO"
 _CONNECT_SECONDS = 10
@@ -50,7 +50,7 @@ class MySQL(Backend):
 
     def __init__(self, url: URL, settings: Settings, token: str) -> None:
         super().__init__(url, settings, token)
-        self.engine = create_engine(url.set(drivername="mysql+pymysql"), hide_parameters=True)
+        self.engine = create_engine(url.set(drivername="mysql+pymysql"), **ENGINE)
         event.listen(self.engine, "do_connect", self._connect)
 
     def _connect(self, _dialect: object, _record: object, _args: object, options: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ import psycopg
 from sqlalchemy import URL, Connection, create_engine, event, text
 
 from tminus.core.settings import Settings
-from tminus.store.backends.base import Backend
+from tminus.store.backends.base import ENGINE, Backend
 
 _DDL_LOCK = int.from_bytes(b"tminus")
 _NETWORK = {
@@ -45,7 +45,7 @@ class Postgres(Backend):
     kind = "postgresql"
     now_ms = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
     driver_error = psycopg.Error
-    lanes = 3
+    lanes = 4
 
     def __init__(self, url: URL, settings: Settings, token: str) -> None:
         super().__init__(url, settings, token)
@@ -53,9 +53,9 @@ class Postgres(Backend):
         self.engine = create_engine(
             url.set(drivername="postgresql+psycopg", query=_NETWORK | dict(url.query) | tagged),
             isolation_level="READ COMMITTED",
-            hide_parameters=True,
             use_native_hstore=False,
             json_deserializer=partial(json.loads, parse_float=Decimal),
+            **ENGINE,
         )
         event.listen(
             self.engine, "do_connect", lambda _d, _r, given, options: _Connection.connect(*given, **options)

@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, create_engine, event
 from tminus.core.errors import TminusError, UsageError
 from tminus.core.logs import log
 from tminus.core.settings import Settings
-from tminus.store.backends.base import Backend
+from tminus.store.backends.base import ENGINE, Backend
 
 _LOCK_SECONDS = 600.0  # long enough for another date's reload to swap
 _QUIET_SECONDS = 5.0
@@ -32,7 +32,7 @@ class SQLite(Backend):
         if not self.file.parent.is_dir():
             raise UsageError(f"the folder {self.file.parent} of the SQLite database does not exist")
         super().__init__(url.set(database=str(self.file)), settings, token)
-        self.engine = create_engine(self.url, creator=self._connect, hide_parameters=True)
+        self.engine = create_engine(self.url, creator=self._connect, **ENGINE)
         event.listen(self.engine, "begin", self._begin)
 
     def _connect(self) -> sqlite3.Connection:
