@@ -19,8 +19,8 @@ def dry_run(bench):
 
 
 def after_a_load(wanted, bench):
-    """1% of its rows are rejects. `wanted` is show, export or apply."""
-    day = bench.day(bad=0.01)
+    """0.1% of its rows are rejects. `wanted` is show, export or apply."""
+    day = bench.day(bad=0.001)
     with bench.site() as site:
         baseline, file = site.load(day, "-p", f"skip_limit={bench.rows}"), site.folder / "rejects.csv"
         [(number,)] = query(site.url, _LATEST)

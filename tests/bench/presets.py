@@ -5,7 +5,6 @@ from decimal import Decimal
 from tests.bench.stopwatch import BenchError, measure
 from tests.presets import makers
 from tests.support.sql import query
-from tests.support.workspace import TMINUS, environment
 
 _JOB = """
 from tminus import *
@@ -24,8 +23,8 @@ def load(preset, bench):
     expected = len(rows), 0 if "adyen" in preset else makers.total(rows)
     with bench.site() as site:
         (site.folder / "jobs/preset.py").write_text(_JOB.format(preset=preset))
-        settings = environment(TMINUS_DATABASE_URL=site.url, TMINUS_SOURCES__BANK__URL=folder.as_uri())
-        ours = measure([TMINUS, "run", "preset", "--date", makers.DAY], cwd=site.folder, env=settings)
+        settings = {"TMINUS_SOURCES__BANK__URL": folder.as_uri()}
+        ours = site.ask("run", "preset", "--date", makers.DAY, settings=settings)
         [(count, amount)] = query(site.url, "SELECT count(*), sum(amount) FROM preset")
         if (count, Decimal(amount)) != expected:
             raise BenchError(f"the table's count and sum are {count, amount}, not {expected}")

@@ -1,10 +1,11 @@
 """Reading and closing rejects, in the database where their step wrote."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from enum import StrEnum
+from itertools import batched
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from tminus.store import checkpoints, tables
 from tminus.store.checkpoints import Checkpoint, Edition
@@ -37,14 +38,15 @@ def of_instance(
 
 def open_ones(connection: Connection, checkpoint: Checkpoint, ids: Collection[int]) -> list[Any]:
     query = select(reject).filter_by(checkpoint_id=checkpoint.id, state=RejectState.OPEN)
-    ordered = sorted(ids)
-    batches = (ordered[start : start + 10_000] for start in range(0, len(ordered), 10_000))
+    batches = batched(sorted(ids), 10_000, strict=False)
     rows = [row for batch in batches for row in connection.execute(query.where(reject.c.id.in_(batch)))]
     return sorted(rows, key=lambda row: (row.file_name, row.line))
 
 
 def close(
-    connection: Connection, reject_id: int, state: RejectState, by: str, note: str, mended: str | None
+    connection: Connection, texts: Mapping[int, str | None], state: RejectState, by: str, note: str
 ) -> None:
-    values = {"state": state, "closed_by": by, "closed_at": tables.now(), "note": note, "mended": mended}
-    connection.execute(update(reject).filter_by(id=reject_id), values)
+    """`texts` has each one's id, and what it was mended to."""
+    values = {"state": state, "closed_by": by, "closed_at": tables.now(), "note": note}
+    if rows := [values | {"number": number, "mended": text} for number, text in texts.items()]:
+        connection.execute(update(reject).filter_by(id=bindparam("number")), rows)

@@ -66,8 +66,7 @@ def dismiss(job: JobContext, places: set[Place]) -> Mended:
             journal = journal_of(job, checkpoint)
             journal.claim()
             with journal.database.connect_for_rows() as connection, connection.begin():
-                for row in rows:
-                    _close(job, connection, row, RejectState.DISMISSED)
+                _close(job, connection, {row.id: None for row in rows}, RejectState.DISMISSED)
                 journal.advance(connection, dismissed_count=journal.live.dismissed_count + len(rows))
             journal.publish(final=True)
             mended.dismissed += len(rows)
@@ -85,7 +84,7 @@ def _open_rejects(job: JobContext, places: set[Place]) -> Iterator[tuple[Checkpo
 
 
 def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], mended: Mended) -> None:
-    journal, writer, moved = load.journal, load.writer, Counts()
+    journal, writer, moved, applied = load.journal, load.writer, Counts(), {}
     load.refuse_other_target(journal.live)
     files = {file.name: file for file in loaded_files(connection, journal.live)}
     for row, text in texts:
@@ -96,11 +95,12 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
         entry = chunk.entry(write_within(connection, writer, writer.prepare(chunk)))
         if not entry.rejects:
             moved += replace(entry.counts, read=0, rejected=-1)
-            _close(load.context.job, connection, row, RejectState.APPLIED, text)
+            applied[row.id] = text
         elif text == row.raw:
             mended.unchanged += 1
         else:
             mended.still_bad += entry.rejects
+    _close(load.context.job, connection, applied, RejectState.APPLIED)
     journal.advance(connection, counts=journal.live.counts + moved)
     mended.written += moved.written
     mended.duplicates += moved.duplicates
@@ -108,9 +108,9 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
 
 
 def _close(
-    job: JobContext, connection: Connection, row: Any, state: RejectState, text: str | None = None
+    job: JobContext, connection: Connection, texts: Mapping[int, str | None], state: RejectState
 ) -> None:
-    rejects.close(connection, row.id, state, job.options.requested_by, job.options.reason or "", text)
+    rejects.close(connection, texts, state, job.options.requested_by, job.options.reason or "")
 
 
 def _place(row: Any) -> Place:
