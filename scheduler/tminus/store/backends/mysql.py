@@ -46,7 +46,7 @@ class MySQL(Backend):
     kind = "mysql"
     now_ms = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)"
     driver_error = pymysql.Error
-    lanes = 2
+    lanes = 3
 
     def __init__(self, url: URL, settings: Settings, token: str) -> None:
         super().__init__(url, settings, token)
