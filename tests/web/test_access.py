@@ -130,6 +130,7 @@ def test_logins_need_their_form_are_limited_and_can_be_ended(office):
 
     statuses = [console.try_login("other", "wrong")[1].status_code for _ in range(10)]
     assert [*statuses, console.try_login("other")[1].status_code] == [401] * 10 + [429]
+    assert 'value="&#34;&gt;x"' in console.try_login('">x')[1].text
 
     office.query("UPDATE tminus_token SET expires_at = '2020-01-01 00:00:00' WHERE kind = 'login'")
     assert (browser.get("/").status_code, api.get("/runs").status_code) == (303, 200)

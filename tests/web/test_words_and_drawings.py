@@ -6,6 +6,7 @@ import pytest
 
 from tminus import Job, Tasklet, web
 from tminus.batch.flows.outline import outline, path_taken
+from tminus.core.errors import without_flags
 from tminus.core.status import Purpose, State, Status
 from tminus.operations.access import Role
 from tminus.operations.board import Mark
@@ -46,3 +47,15 @@ def test_a_flow_is_drawn_with_the_path_taken(steps, codes, expected):
     assert " ".join(names) == expected
     boxes = drawing.flow(flow | {"taken": taken})["boxes"]
     assert len({(box["x"], box["y"]) for box in boxes}) == len(flow["nodes"])
+
+
+@pytest.mark.parametrize(
+    ("message", "for_a_program"),
+    [
+        ("tminus knows no such date; give --date", 'tminus knows no such date; give "date"'),
+        ("found 'a --date b'; the job's needs --from", "found 'a --date b'; the job's needs \"from\""),
+        ("use tminus run a --date D; or add --force", 'use tminus run a --date D; or add "force"'),
+    ],
+)
+def test_only_options_become_fields(message, for_a_program):
+    assert without_flags(message) == for_a_program

@@ -7,6 +7,15 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+_VERBATIM = re.compile(r"""(\btminus \w+ [^;]*|(?<!\w)'[^']*')""")  # a whole command, or a quoted value
+_FIELDS = (
+    ("--reload --reason TEXT", '"reload" and "reason"'),
+    (r"--(date|from|to|at|reload|reason|force|files)\b(?: TEXT)?", r'"\1"'),
+    ("--dry-run", "a dry run"),
+    (r"-p (\w+)=(?:VALUE|N)\b", r'the parameter "\1"'),
+    (r"-p (\w+)=(\d+)\b", r'the parameter "\1" at \2'),
+)
+
 
 class TminusError(Exception):
     """The work failed."""
@@ -103,17 +112,11 @@ def cause_of(error: TminusError) -> str:
 
 
 def without_flags(message: str) -> str:
-    """For a program, which has fields where the command line has options. A whole command stays as it is."""
-    words, mark, command = message.partition("tminus ")
-    words = words.replace("--reload --reason TEXT", "--reload and --reason")
-    words = re.sub(r"(?<!\S)-p (\w+)=(?:VALUE|N)\b", r'the parameter "\1"', words)
-    words = re.sub(r"(?<!\S)-p (\w+)=(\d+)\b", r'the parameter "\1" at \2', words)
-    words = words.replace(" with --dry-run", " with a dry run")
-    return (
-        re.sub(r"(?<!\S)--(date|from|to|at|reload|reason|force|files)\b(?: TEXT)?", r'"\1"', words)
-        + mark
-        + command
-    )
+    """For a program, which has fields where the command line has options."""
+    parts = _VERBATIM.split(message)
+    for flag, field in _FIELDS:
+        parts[::2] = [re.sub(rf"(?<!\S){flag}", field, words) for words in parts[::2]]
+    return "".join(parts)
 
 
 def locate(error: BaseException) -> str:

@@ -57,11 +57,11 @@ def log_in(
     site: Site = request.app.state.site
     attempts, address = request.app.state.attempts, request.client.host if request.client else ""
     if not attempts.begin(name := name.strip(), address):
-        return _form(request, next, HTTPStatus.TOO_MANY_REQUESTS)
+        return _form(request, next, HTTPStatus.TOO_MANY_REQUESTS, name)
     attempts.end(name, address, is_right := users.is_right(site.repository.db, name, password))
     if not is_right:
         users.note_failure(site.repository.db, name, address)
-        return _form(request, next, HTTPStatus.UNAUTHORIZED)
+        return _form(request, next, HTTPStatus.UNAUTHORIZED, name)
     desk = site.desk(f"{name} (console)", Access({}))
     life = timedelta(hours=desk.repository.settings.web.login_hours)
     secret = users.issue(desk, name, TokenKind.LOGIN, life, address)
@@ -106,10 +106,11 @@ def _account(request: Request, visitor: Visiting, secret: str | None) -> Respons
     return render(request, "account", user=user, secret=secret)
 
 
-def _form(request: Request, wanted: str, status: HTTPStatus) -> Response:
+def _form(request: Request, wanted: str, status: HTTPStatus, name: str = "") -> Response:
     secret = request.cookies.get(_FORM_COOKIE) or secrets.token_urlsafe()
     has_users = users.exist(request.app.state.site.repository.db)
-    page = render(request, "login", status, csrf=csrf_for(secret), next=_own(wanted), has_users=has_users)
+    fields = {"csrf": csrf_for(secret), "next": _own(wanted), "name": name}
+    page = render(request, "login", status, has_users=has_users, **fields)
     return _with_cookie(request, page, _FORM_COOKIE, secret)
 
 

@@ -53,6 +53,9 @@ class Workbook:
         self._shared: list[str] = []
         self._unread = runs(self._open(self._shared_part), "sst", "si") if shared else iter(())
 
+    def size_of(self, sheet: str) -> int:
+        return int(self._archive.getinfo(self.sheets[sheet]).file_size)
+
     def verify(self, sheet: str) -> None:
         """A part's checksum is compared once it has been read to its end."""
         for part in filter(None, (self.sheets[sheet], self._shared_part)):

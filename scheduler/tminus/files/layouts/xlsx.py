@@ -110,7 +110,8 @@ class Xlsx(TabularLayout):
             raise BadFile(file, f"has no sheet {self.sheet!r}; {suggest(self.sheet, book.sheets)}")
         filled = [title for title in book.sheets if len(book.sheets) == 1 or any(_rows(book, title))]
         if len(filled) > 1:
-            raise BadFile(file, f'has the sheets {", ".join(filled)}; name one, as in Xlsx("{filled[0]}")')
+            largest = max(filled, key=book.size_of)
+            raise BadFile(file, f'has the sheets {", ".join(filled)}; name one, as in Xlsx("{largest}")')
         return next(iter(filled or book.sheets))
 
 
