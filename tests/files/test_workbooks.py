@@ -49,7 +49,11 @@ def read(content, **options):
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        ("<c><v>1</v></c><c><v>2.50</v></c>", ["1", "2.5"]),
+        ("<c><v>1.0</v></c><c s='99'><v>2.50</v></c>", ["1", "2.5"]),
+        (
+            "<c t='str'><v>_xD83D__xDE00_</v></c><c t='str'><v>A_x2024_ _xD83D_</v></c>",
+            ["😀", "A_x2024_ _xD83D_"],
+        ),
         ('<c r="B2"><v>1E3</v></c><c r="A2" t="b"><v>1</v></c>', ["true", "1000"]),
         (
             '<c s="1"><v>46024</v></c><c t="d"><v>2026-01-02T03:04:05</v></c>',
@@ -81,6 +85,11 @@ def test_tags_may_have_a_prefix():
             "2 follows row 3",
         ),
         (under_a_header('<row><c r="A2"><v>1</v></c><c r="A2"><v>2</v></c></row>'), "the cell A2 twice"),
+        (under_a_header("<wrap><row><c><v>1</v></c></row></wrap>"), "holds a wrap"),
+        (
+            under_a_header("<row><c><f>A1*2</f><v>0</v></c></row>"),
+            "in:2: a is a formula that was never computed",
+        ),
         (with_sheet(written([["a"], [1]]), lambda xml: xml.partition("</sheetData>")[0]), "cut short"),
         (with_sheet(written([["a"], [777]]), str).replace(b"<v>777<", b"<v>778<"), "Bad CRC"),
         (

@@ -146,7 +146,7 @@ def test_a_whole_file_that_is_lost_before_it_has_its_name_fails_the_restart(offi
         assert office.start("run", "pay", "--date", day, trap=trap).wait().status == -9
         if (file := office.folder / f"out/{day}.csv").exists():
             break
-    file.unlink()
+    file.write_text(file.read_text().replace("END", "OLD"))
     assert "was whole when" in office.start("run", "pay", "--date", day).wait().output["stdout"]
     office.run("--reload", "--reason", "lost", day=day)
     assert file.read_text() == lines(commit) + "END\n"

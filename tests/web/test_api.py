@@ -207,8 +207,12 @@ def test_the_api_speaks_of_its_own_fields(office):
 
 def test_a_dry_run_and_mended_rejects_read_as_on_the_command_line(office):
     office.define(HANDLER, "handlers/pay.py")
+    office.define(
+        "import time\nslow = handler('slow', timeout=0.5)(lambda run: time.sleep(600))", "handlers/slow.py"
+    )
     office.deliver(lines(1) + "2,bad,\n3,worse,\n")
     api, asked = Console(office).api(), {"name": "pay", "date": DAY, "parameters": {"skip_limit": 2}}
+    assert "took over 0.5 s" in api.post("/dry-runs", json={"name": "slow", "date": DAY}).json()["error"]
     [line] = api.post("/dry-runs", json=asked).json()
     assert line == office.ask("run", "--dry-run", "-p", "skip_limit=2")
     assert ([row["line"] for row in line["bad_rows"]], api.get("/executions").json()) == ([3, 4], [])

@@ -1,7 +1,8 @@
 """For a process that never imports the plugins: stand-ins, and a child for what needs the real ones."""
 
+import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,6 +19,8 @@ from tminus.runners.listing import Listing
 from tminus.schedule.handlers import Handler
 from tminus.store.repository import Repository
 from tminus.workspace.plugins import Plugins
+
+_MOST_SECONDS, _LOOK_SECONDS = 600, 0.2
 
 
 class _ListedPlugins(Plugins):
@@ -45,11 +48,22 @@ def _refuse(*_arguments: object) -> NoReturn:
     raise TminusError("the service runs handlers only in its children")
 
 
-def in_a_child[Result](desk: Desk, operation: Callable[..., Result], *arguments: object) -> Result:
+def in_a_child[Result](
+    desk: Desk, operation: Callable[..., Result], *arguments: object, seconds: float | None = None
+) -> Result:
+    """It is killed after `seconds`, or when the service stops, which is as safe as any crash."""
+    seconds = seconds or _MOST_SECONDS
+    deadline = time.monotonic() + seconds
     settings = msgspec.json.encode(desk.repository.settings)
     try:
         with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-            result: Result = pool.submit(_carry_out, settings, desk.user, operation, *arguments).result()
+            work = pool.submit(_carry_out, settings, desk.user, operation, *arguments)
+            while wait([work], _LOOK_SECONDS).not_done:
+                if (is_late := time.monotonic() > deadline) or desk.repository.stop.is_set():
+                    pool.kill_workers()
+                    why = f"it took over {seconds:g} s" if is_late else "the service is stopping"
+                    raise Refused(f"this was ended, as {why}; use the command, which has no limit")
+            result: Result = work.result()
     except BrokenProcessPool:
         raise TminusError("the process that did this has died") from None
     except UsageError as error:  # its hint may name any handler

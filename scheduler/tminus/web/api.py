@@ -101,10 +101,12 @@ def plan(desk: AtDesk, asked: RunBody) -> Response:
 def dry_run(desk: AtDesk, asked: RunBody) -> Response:
     """Fetches, parses and checks each date, and answers when it is done. It changes nothing."""
     desk.access.require(asked.name, Role.OPERATOR)
+    timeout = desk.handler(asked.name).schedule.timeout
     if not _dry_runs.acquire(blocking=False):
         raise Refused(f"{_MOST_DRY_RUNS} dry runs are under way; ask again when one has ended")
     try:
-        lines = in_a_child(desk, running.dry_run, asked.as_order())
+        desk.record("dry run", asked.name, None, asked.date, asked.first, asked.last, asked.at)
+        lines = in_a_child(desk, running.dry_run, asked.as_order(), seconds=timeout)
     finally:
         _dry_runs.release()
     return JsonResponse([line | {"message": without_flags(line["message"])} for line in lines])

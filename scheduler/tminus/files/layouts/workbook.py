@@ -1,5 +1,6 @@
 """The cells of an xlsx workbook. openpyxl's row reader cannot seek, and drops rows that are out of order."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -12,7 +13,6 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.datetime import from_excel, from_ISO8601
-from openpyxl.utils.escape import unescape
 from openpyxl.xml.constants import ARC_STYLE, SHARED_STRINGS
 from openpyxl.xml.functions import fromstring
 
@@ -23,6 +23,8 @@ _MOST_ROWS = 1 << 20  # Excel's own limit
 _LARGEST_SHEET, _LARGEST_OTHER_PART = 4 << 30, 256 << 20  # unpacked
 # East Asian editions of Excel have date formats of their own, which a file names only by number.
 _BUILT_IN = BUILTIN_FORMATS | dict.fromkeys((*range(27, 37), *range(50, 59)), "yyyy-mm-dd")
+# Only what XML cannot hold is escaped. Any other _x0041_ is the text of a program that does not escape.
+_ESCAPED = re.compile(r"_x((?i:00[01][\da-f]|005f))_|_x((?i:d[89ab][\da-f]{2}))__x((?i:d[c-f][\da-f]{2}))_")
 
 
 @dataclass(slots=True)
@@ -44,10 +46,17 @@ class Workbook:
         reader.read_manifest()
         reader.read_workbook()
         self._epoch = reader.wb.epoch
+        # A program that does not compute formulas asks for that, and gives each the result 0.
+        outline = fromstring(self._archive.read(reader.parser.workbook_part_name))
+        self._has_false_zeros = any(
+            each.get("fullCalcOnLoad") in ("1", "true") for each in outline.iterfind("{*}calcPr")
+        )
         found = reader.parser.find_sheets()
         self.sheets = {sheet.name: link.target for sheet, link in found if link.Type.endswith("/worksheet")}
         self._formats = self._read_formats()
-        self._dates = {each: is_timedelta_format(each) for each in self._formats if is_date_format(each)}
+        self._dates = {
+            each: is_timedelta_format(each) for each in self._formats.values() if is_date_format(each)
+        }
         shared = reader.package.find(SHARED_STRINGS)  # type: ignore[no-untyped-call]
         self._shared_part = shared and shared.PartName[1:]
         self._shared: list[str] = []
@@ -88,15 +97,17 @@ class Workbook:
 
     def _cell(self, element: Element, namespace: str) -> Cell | None:
         kind, text = element.get("t", "n"), element.findtext(f"{namespace}v")
-        style = self._formats[int(element.get("s") or 0)]
+        style = self._formats.get(int(element.get("s") or 0), "General")
         if kind == "inlineStr" and (inline := element.find(f"{namespace}is")) is not None:
             return Cell(text, style) if (text := _text_of(inline)) else None
-        if not text:
-            formula = element.findtext(f"{namespace}f")
-            if formula is None or (kind == "str" and text == ""):
-                return None
+        lacks_result = (
+            text is None or (text == "" and kind != "str") or (text == "0" and self._has_false_zeros)
+        )
+        if lacks_result and (formula := element.findtext(f"{namespace}f")) is not None:
             cure = "open the file in a spreadsheet program and save it"
             return Cell(f"={formula}", style, f"is a formula that was never computed; {cure}")
+        if not text:
+            return None
         match kind:
             case "s":
                 return Cell(text, style) if (text := self._shared_text(int(text))) else None
@@ -108,12 +119,12 @@ class Workbook:
                 return Cell(from_ISO8601(text), style)
             case "e":
                 return Cell(text, style, f"holds the error {text}")
-        return Cell(unescape(text), style)
+        return Cell(_unescaped(text), style)
 
     def _number(self, text: str, style: str) -> Cell:
         number = int(text) if text.lstrip("-").isdigit() else float(text)
         if style not in self._dates:
-            return Cell(number, style)
+            return Cell(int(number) if number.is_integer() else number, style)
         try:
             return Cell(from_excel(number, self._epoch, self._dates[style]), style)
         except OverflowError, ValueError:
@@ -126,7 +137,7 @@ class Workbook:
             self._shared += map(_text_of, run[1])
         return self._shared[index]
 
-    def _read_formats(self) -> list[str]:
+    def _read_formats(self) -> dict[int, str]:
         """By a cell's style."""
         styles = fromstring(
             self._archive.read(ARC_STYLE) if ARC_STYLE in self._archive.namelist() else "<a/>"
@@ -134,7 +145,7 @@ class Workbook:
         own = styles.iterfind("{*}numFmts/{*}numFmt")
         known = _BUILT_IN | {int(each.attrib["numFmtId"]): each.get("formatCode") for each in own}
         numbers = (int(each.get("numFmtId", 0)) for each in styles.iterfind("{*}cellXfs/{*}xf"))
-        return [known.get(number) or "General" for number in numbers] or ["General"]
+        return {style: known.get(number) or "General" for style, number in enumerate(numbers)}
 
     def _open(self, part: str) -> IO[bytes]:
         return self._closing.enter_context(self._archive.open(part))
@@ -151,6 +162,12 @@ def _text_of(element: Element) -> str:
     """Plain or in stretches of several fonts, without the reading aids that Japanese text may have."""
     tag = element.tag[:-2] + "t"
     if len(element) == 1 and element[0].tag == tag:
-        return unescape(element[0].text or "")
+        return _unescaped(element[0].text or "")
     parts = (part for part in element if not part.tag.endswith("rPh"))
-    return unescape("".join(each.text or "" for part in parts for each in part.iter(tag)))
+    return _unescaped("".join(each.text or "" for part in parts for each in part.iter(tag)))
+
+
+def _unescaped(text: str) -> str:
+    if "_x" not in text:
+        return text
+    return _ESCAPED.sub(lambda found: bytes.fromhex("".join(found.groups(""))).decode("utf-16-be"), text)

@@ -37,5 +37,8 @@ def runs(source: IO[bytes], parent: str, item: str, offset: int = 0) -> Iterator
             raise ValueError(f"a {item} is cut short, or longer than {_LONGEST_ITEM >> 20} MiB")
         # A cut within a comment or CDATA leaves it unclosed, which is an error, so nothing is lost unseen.
         run = fromstring(b"%b%b</run>" % (before, data[:size]))
-        yield offset, [each for each in run if each.tag.rpartition("}")[2] == item]
+        items = [each for each in run if not each.tag.endswith("}extLst")]
+        for other in {each.tag.rpartition("}")[2] for each in items} - {item}:
+            raise ValueError(f"its {parent} holds a {other}")
+        yield offset, items
         offset, data = offset + size, data[size:]

@@ -15,7 +15,6 @@ from tminus.batch.values.fields import ANYTHING
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
-from tminus.files.kept import is_whole
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.fixed_width import FixedWidth
@@ -92,7 +91,8 @@ class OpenFile(OpenWriter):
             commit()
 
         if self._state["stage"] == _GROWING:
-            reach(_WHOLE, part=self._complete())
+            name = self._complete()
+            reach(_WHOLE, part=name, stamp=_stamp(self._parts.folder / name))
         if self._state["stage"] == _WHOLE:
             self._place()
             reach(_PLACED)
@@ -114,7 +114,7 @@ class OpenFile(OpenWriter):
     def _place(self) -> None:
         if (part := self._parts.folder / self._state["part"]).exists():
             part.replace(self._path)
-        elif not is_whole(self._path, self._state["size"]):
+        elif not self._path.is_file() or _stamp(self._path) != self._state["stamp"]:
             raise ChangedInput(
                 f"{self._path} was whole when the step was interrupted, but is not there; go on where it was "
                 "written, or unless it has been collected, write it again with --reload --reason TEXT"
@@ -145,3 +145,8 @@ class OpenFile(OpenWriter):
                 f"a header or a footer is a line of text, or a list of them, found {lines!r:.80}"
             )
         return "".join(line.rstrip("\r\n") + self._writer.line_end for line in listed).encode(layout.codec)
+
+
+def _stamp(path: Path) -> str:
+    """A rename keeps it, and yesterday's file of the same name has another."""
+    return f"{path.stat().st_size}-{path.stat().st_mtime_ns}"
