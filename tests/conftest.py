@@ -157,7 +157,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """To save time, a test takes one of its databases and brokers, as its name decides.
 
-    Those of the database layers leave out only one of MariaDB and MySQL.
+    Those of the database layers and the chunk loop leave out only one of MariaDB and MySQL.
     """
     if config.getoption("--every-server"):
         return
@@ -165,7 +165,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         values = item.callspec.params if hasattr(item, "callspec") else {}
         servers = {values.get(name) for name in ("database_kind", "broker")} - {None}
-        if servers and (item.path.parent.name not in ("sql", "store") or servers & {"mariadb", "mysql"}):
+        is_basic = item.path.parent.name in ("sql", "store") or item.path.name == "test_loop.py"
+        if servers and (not is_basic or servers & {"mariadb", "mysql"}):
             groups[item.path.name, re.sub("|".join(servers), "", item.name)].append(item)
     for key, group in groups.items():
         spared |= set(group) - {group[zlib.crc32(repr(key).encode()) % len(group)]}

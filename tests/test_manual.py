@@ -79,7 +79,9 @@ def test_the_tutorial_and_the_first_week(tmp_path, postgres, redis):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page not in set(week())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if page not in set(week()) and "```python" in page.read_text()],
+    ids=lambda page: page.name,
 )
 def test_python_examples_run(page, tmp_path, monkeypatch):
     """They leave out their imports, and the parts that are beside their point."""
@@ -132,7 +134,9 @@ def test_each_call_and_each_setting_is_documented():
             yield from (field.name, *settings(field.type))
 
     manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in settings(type_info(Settings)) if name not in manual] == []
+    assert [
+        name for name in settings(type_info(Settings)) if not re.search(rf"[`.[\n]{name}\b", manual)
+    ] == []
 
 
 def test_links_lead_somewhere():

@@ -70,6 +70,23 @@ def test_a_json_line_with_a_repeated_or_misspelled_key_is_a_reject():
     assert [reject.reason[:18] for reject in trial.rejects] == ["names amount twice", "lacks amount, but "]
 
 
+@pytest.mark.parametrize(
+    ("rest", "rejected"),
+    [
+        ("Total,,EUR,3.00", [4]),
+        ("Total EUR,2 items,,3.00", [4]),
+        ("Total,2,EUR,3.00\nTotal,0,USD,0.00\nEnd of report,,,", [4, 5]),
+        ("Subtotal,,,3.00\n3,x,EUR,1.00", [4]),
+        ("Total,Paris,EUR,3.00", []),
+        ("Total Energies,,EUR,3.00", []),
+    ],
+)
+def test_totals_are_told_from_rows(rest, rejected):
+    text = f"id,shop,currency,amount\n1,a,EUR,1.00\n2,b,EUR,2.00\n{rest}\n"
+    trial = run_step(ChunkStep("s", reader=MultiFileReader("a"), writer=len, skip_limit=9), files={"a": text})
+    assert [reject.line for reject in trial.rejects] == rejected
+
+
 @pytest.mark.parametrize("label", ["Total", "TOTAL:", "合计"])
 def test_a_last_row_of_totals_is_a_reject(label):
     trial = load(MultiFileReader("a"), files={"a": f"id,amount\nSum,1\n2,2\n{label},3.00\n\n"}, skip_limit=1)

@@ -117,7 +117,7 @@ def test_only_attempts_that_succeed_count_in_the_context():
     assert run_step(step).context == {"sums": {"items": 11011}, "batches": 10011, "written": 11}
 
 
-@pytest.mark.parametrize("make", [lambda n: Model(n=n), lambda n: {n: "key"}, range])
+@pytest.mark.parametrize("make", [int, lambda n: Model(n=n), lambda n: {n: "key"}, range])
 def test_a_restart_notices_other_items_of_any_kind(make):
     items = list(map(make, (1, 2, 3)))
     trial = run_step(ChunkStep("s", reader=items, writer=len, chunk_size=2), crash_after_chunk=1)

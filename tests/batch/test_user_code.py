@@ -164,13 +164,6 @@ def test_the_skip_limit_counts_over_the_instance():
     assert "skip limit of 1" in run_step(step, crash_after_chunk=1).restart().message
 
 
-def test_a_restart_notices_that_an_iterable_has_changed():
-    items = [1, 2, 3]
-    trial = run_step(ChunkStep("s", reader=items, writer=len, chunk_size=2), crash_after_chunk=1)
-    items.insert(0, 0)
-    assert "not those that were committed" in trial.restart().message
-
-
 def test_an_item_that_one_of_several_writers_refuses_goes_to_none(database_url):
     items = [{"id": "1", "amount": 1}, {"id": "too long", "amount": 2}, {"id": "3", "amount": 3}]
     step = ChunkStep("s", reader=items, writer=[FileWriter("out.csv"), TableWriter(table())], skip_limit=1)

@@ -7,6 +7,7 @@ import pytest
 from tests.chaos import spread
 from tests.chaos.lab import Lab
 from tests.chaos.site import Layout
+from tests.support.sql import query
 
 SEED = 1
 
@@ -43,4 +44,5 @@ def test_a_position_saved_after_its_commit_is_caught():
     indirect=["broker"],
 )
 def test_faults_of_workers_change_nothing(nursery, database_url, broker, fault, is_partitioned):
-    assert spread.run_case(nursery, database_url, broker, fault, is_partitioned, Random(SEED)) is None
+    spread.run_case(nursery, database_url, broker, fault, is_partitioned, Random(SEED))  # it raises Broken
+    assert query(database_url, "SELECT state FROM tminus_days") == [("COMPLETED",)]

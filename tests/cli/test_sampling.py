@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from datetime import date
 
 import pytest
+import xlsxwriter
 
 from tests.support.office import lines
 from tests.support.server import ROOT
@@ -65,3 +67,26 @@ def test_new_declares_a_last_line_of_totals_and_preview_takes_an_encoding(office
     assert office.run(name="hx")["written"] == 2
     sample.write_bytes(text.replace("3,50;0", "3,51;0").encode("gbk"))
     assert "1203.50" in office.reload(name="hx", expect=1)["message"]
+
+
+def test_a_workbook_gets_a_layout_whose_totals_are_checked(office):
+    def save(path, total):
+        with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
+            sheet = book.add_worksheet()
+            sheet.write("A1", "Nord Bank")
+            sheet.write_row("A3", ["txn_id", "day", "currency", "amount", "fee", "net"])
+            sheet.write_row("A4", ["007", date(2026, 1, 2), "EUR", 10.5, 10.2])
+            sheet.write_formula("F4", "=D4-E4", None, 10.5 - 10.2)
+            sheet.write_row("A5", ["008", date(2026, 1, 2), "EUR", 1200, 0.8, 1199.2])
+            sheet.write_row("A6", ["Total", None, "EUR", total, 11, 1199.5])
+
+    (office.folder / "mail").mkdir()
+    save(sample := office.folder / "nord_20260102.xlsx", 1210.5)
+    office.tminus("new", "nord", "--from", sample)
+    assert office.run(name="nord")["exit_code"] == "COMPLETED"
+    assert office.query("SELECT txn_id, net FROM nord") == [("007", "0.30"), ("008", "1199.20")]
+    save(corrected := office.folder / "mail/corrected.xlsx", 1211.5)
+    assert "matches nord_20260102.xlsx" in office.reload("--files", "mail", name="nord", expect=2)["message"]
+    corrected.rename(corrected.with_name(sample.name))
+    refusal = office.reload("--files", "mail", name="nord", expect=1)["message"]
+    assert "nord_20260102.xlsx:6: the sum of amount is stated as 1211.50" in refusal

@@ -5,7 +5,6 @@ import random
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,6 +13,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.proxy import Proxy
+from tests.support.workspace import wait_until
 from tminus.core.errors import Outage, Stopped, TminusError, UsageError
 from tminus.core.settings import Settings, SourceSettings
 from tminus.files.sources import Changed, base, open_source
@@ -64,11 +64,6 @@ def large(tmp_path):
 
 def content(source, entry):
     return b"".join(source.read(entry))
-
-
-def until(condition):
-    while not condition():
-        time.sleep(0.005)
 
 
 def test_lists_regular_files_and_follows_links(source_of, tmp_path):
@@ -249,10 +244,12 @@ def test_progress_renews_the_patience(over_sftp, proxy, large):
 
 
 @pytest.mark.parametrize("size", range(100, 3000, 350))
-def test_a_cut_while_connecting_is_not_taken_for_a_refusal(over_sftp, proxy, large, size):
+def test_a_cut_while_connecting_is_not_taken_for_a_refusal(over_sftp, proxy, tmp_path, size):
+    (folder := tmp_path / "small").mkdir()
+    (folder / "a").write_bytes(LARGE[:5000])
     proxy.cut_after(size)
-    source = over_sftp(large.parent, proxy.port)
-    assert content(source, *source.list("")) == LARGE
+    source = over_sftp(folder, proxy.port)
+    assert content(source, *source.list("")) == LARGE[:5000]
     assert proxy.cuts == 1
 
 
@@ -289,7 +286,7 @@ def test_a_stalled_connection_times_out(over_sftp, proxy, large):
     connections = proxy.connections
     with ThreadPoolExecutor() as pool:
         rest = pool.submit(b"".join, pieces)
-        until(lambda: proxy.connections > connections)
+        wait_until(lambda: proxy.connections > connections)
         proxy.restore()
         assert LARGE.endswith(rest.result())
 

@@ -6,7 +6,7 @@ import threading
 from datetime import date, timedelta
 
 import pytest
-from sqlalchemy import Column, Date, MetaData, Numeric, Table
+from sqlalchemy import Column, Date, MetaData, Numeric, String, Table
 
 from tests.support.sql import query
 from tests.support.steps import DAY, job_of
@@ -135,3 +135,20 @@ def test_a_wide_split_has_a_connection_for_each_branch(postgres, tmp_path):
     job = job_of(Split("all", *(Tasklet(f"s{number}", meet) for number in range(everyone.parties))))
     with Launcher(tmp_path, database_url=postgres.new_database()) as launcher:
         assert launcher.run(job).status == "COMPLETED"
+
+
+def test_a_masked_export_mends_nothing_and_a_reload_warns_of_what_was_mended(launcher, tmp_path, capsys):
+    card = Column("card", String(16), info={"sensitive": True})
+    table = Table("t", MetaData(), Column("business_date", Date), card, Column("amount", Numeric(9, 2)))
+    job = Job("t", ChunkStep("s", reader=MultiFileReader("a.csv"), writer=TableWriter(table), skip_limit=1))
+    (tmp_path / "a.csv").write_text("card,amount\n4111111111111111,bad\n")
+    number, export = launcher.run(job, {"date": DAY}).execution_id, tmp_path / "rejects.csv"
+    assert "41111" not in repr(launcher.rejects(number))
+    launcher.export_rejects(number, export)
+    edited = export.read_bytes().replace(b",bad", b",2")
+    export.write_bytes(edited.replace(b"411111111111", b"*" * 12))
+    assert "masked" in launcher.apply_rejects(number, export, reason="x").still_bad[0].reason
+    export.write_bytes(edited)
+    assert launcher.apply_rejects(number, export, reason="x").written == 1
+    launcher.run(job, {"date": DAY}, reload=True, dry_run=True)
+    assert "mended by hand" in capsys.readouterr().err

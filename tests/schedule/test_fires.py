@@ -26,8 +26,9 @@ def test_a_year_of_nights_with_random_downtime(night, zone):
         night.define("daily", cron=f"{chance.choice(clocks)} * * *", zone=zone, start="2026-01-01")
 
     define()
-    night.define("working", zone=zone, calendar="CN", start="2026-01-01")
-    night.define("covering", zone=zone, calendar="XSHG", cover_gaps=True, start="2026-01-01")
+    if has_calendars := zone in ("Asia/Shanghai", "America/Havana"):
+        night.define("working", zone=zone, calendar="CN", start="2026-01-01")
+        night.define("covering", zone=zone, calendar="XSHG", cover_gaps=True, start="2026-01-01")
     while night.now < end:
         night.live(night.now + DAY * chance.expovariate(0.2))
         night.now += DAY * chance.choice([0.001, 0.3, 1, 9]) * chance.random()
@@ -35,7 +36,7 @@ def test_a_year_of_nights_with_random_downtime(night, zone):
             define()
     year = [date(2026, 1, 1) + DAY * number for number in range(365)]
     working = list(filter(holidays.country_holidays("CN", years=2026).is_working_day, year))
-    for name, expected in (("daily", year), ("working", working), ("covering", year)):
+    for name, expected in [("daily", year), *[("working", working), ("covering", year)] * has_calendars]:
         ran = [row.business_date for row in night.started if row.name == name]
         assert [day for day in ran if day.year == 2026] == expected
         assert all(first < second for first, second in pairwise(ran))

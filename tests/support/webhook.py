@@ -10,7 +10,7 @@ class Webhook(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Request)
-        self.alerts, self.beats, self.refusals, self.is_down = [], 0, 0, False
+        self.alerts, self.beats, self.is_down = [], 0, False
         self.address = f"127.0.0.1:{self.server_port}/a-token-that-must-stay-secret"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -26,9 +26,7 @@ class Webhook(ThreadingHTTPServer):
 class _Request(BaseHTTPRequestHandler):
     def do_POST(self):
         alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if is_down := self.server.is_down:
-            self.server.refusals += 1
-        else:
+        if not (is_down := self.server.is_down):
             self.server.alerts.append(alert)
         self._answer(503 if is_down else 200)
 

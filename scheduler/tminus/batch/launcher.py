@@ -31,7 +31,7 @@ from tminus.store.incrementer import next_number
 from tminus.store.repository import Repository
 lazy from tminus.batch.partitions.manager import run_partitions
 lazy from tminus.batch.retrigger.dry_run import dry_run
-lazy from tminus.batch.retrigger.reload import Reload
+lazy from tminus.batch.retrigger.reload import Reload, warn_of_mended_rows
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ def launch(
     job = JobContext(definition, _bind(definition, given, repository, options), repository, options, parent)
     options.launched.add(job.parameters.key)
     try:
+        if options.reload:
+            warn_of_mended_rows(job)
         if options.dry_run:
             return _forecast(job)
         steps = _Steps(job)

@@ -15,6 +15,7 @@ lazy from tminus.core.logs import as_text
 lazy from tminus.operations import overview, records, reports
 lazy from tminus.operations import rejects as operations
 lazy from tminus.operations.desk import Desk, Subject
+lazy from tminus.store.eviction import evict_dead_owners
 
 
 def status(
@@ -40,6 +41,7 @@ def runs(
     with open_desk(only_reads=True) as desk:
         with output.plugins_muted():
             wanted = records.Filter(name, desk.date(name, date) if date else None, status, limit=limit)
+        evict_dead_owners(desk.repository)
         (print_json if as_json else pages.runs)(records.runs(desk, wanted))
 
 

@@ -11,7 +11,7 @@ Json = dict[str, Any]
 
 # A reason that only the row's place in its file shows, so it holds until a person edits the row.
 LOOKS_LIKE_TOTALS = (
-    "looks like a row of totals; remove it or set it aside with -p skip_limit=1 "
+    "looks like a row of totals; declare it in a Layout's records, or set it aside within the skip limit "
     "(if it is a real row, edit it for rejects --apply: quotes around a value will do)"
 )
 
@@ -61,6 +61,9 @@ class Reject:
     def as_shown(self) -> Json:
         shown = {name: value for name, value in vars(self).items() if name != "masked"}
         return shown | {"raw": self.masked or self.raw}
+
+    def __repr__(self) -> str:
+        return f"Reject({', '.join(f'{name}={value!r}' for name, value in self.as_shown().items())})"
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tminus.batch.context import JobContext, StepContext
+from tminus.batch.steps import chunk_step_in
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
 from tminus.files import pattern as patterns
@@ -74,6 +75,11 @@ class Files(ABC):
 
     def contents(self, step: StepContext) -> Contents:
         job, day = step.job, self.day(step)
+        if job.options.files and _is_the_only_reader(step) and not any(file.by_hand for file in day.listing):
+            wanted = self._fill(self.template, step.values).glob
+            raise UsageError(
+                f"no file in {job.options.files} matches {wanted}; give each its name at the source"
+            )
 
         def folder() -> Path:
             return job.resources.enter_context(
@@ -89,7 +95,7 @@ class Files(ABC):
             settings, name = job.repository.settings, getattr(self, "source", None)
             unpacker = Unpacker(settings, name and settings.source(name), self.members, folder, job.check)
             return Contents(
-                day, unpacker if self.unpack else None, markers if self.marker else None, job.check
+                day, unpacker if self.unpack else None, markers if self.marker else None, job.check, folder
             )
 
         contents: Contents = job.shared((Contents, day), unpacked)
@@ -141,6 +147,13 @@ class Files(ABC):
             return DayFiles(job, source, [Listed(file) for file in fetched], kept, record, pattern.folder)
         listing = list_day(source, wanted, record.earlier(), kept, by_hand)
         return job.resources.enter_context(DayFiles(job, source, listing, kept, record, pattern.folder))
+
+
+def _is_the_only_reader(step: StepContext) -> bool:
+    """Else the files that were given by hand may be meant for another."""
+    steps = filter(None, map(chunk_step_in, step.job.definition.steps.values()))
+    readers = sum(hasattr(each.input, "files") for each in steps)
+    return readers == 1 and len(step.job.options.launched) == 1 and not step.partition_name
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,11 @@ def opened(
             settings, settings.source(source) if source else None, members, folder, lambda: None
         )
         contents = Contents(
-            _Named(paths, digests or {}), unpacker, None if markers is None else lambda: markers, lambda: None
+            _Named(paths, digests or {}),
+            unpacker,
+            None if markers is None else lambda: markers,
+            lambda: None,
+            folder,
         )
         for file in (file for file in contents.listing if not file.size):
             raise BadFile(file.name, "has zero bytes; a day without rows has a header or an empty line")

@@ -25,7 +25,7 @@ from tminus.operations.explorer import Explorer, JobExecution
 from tminus.operations.orders import folder_of, reason_for
 from tminus.store import history
 from tminus.store.repository import DEFAULT, Repository
-from tminus.workspace.plugins import Plugins
+from tminus.workspace.plugins import Plugins, load_plugins
 lazy from tminus.batch.retrigger.mend import Mended
 
 _EARLIEST_ZONE = timedelta(hours=14)
@@ -46,7 +46,7 @@ class Launcher(Explorer):
     """`settings` override those of the workspace's tminus.toml, if there is one, and of the environment."""
 
     def __init__(self, workspace: str | Path = ".", *, jobs: Sequence[Job] = (), **settings: Any) -> None:
-        """`jobs` are those that can be restarted or abandoned, besides the ones that this has launched."""
+        """It knows these `jobs`, those that it has launched, and the workspace's."""
         super().__init__(Desk(Repository(load_settings(Path(workspace), **settings))))
         self._plugins = self._desk.plugins = Plugins(Path(workspace), {job.name: job for job in jobs})
         self._threads: list[threading.Thread] = []
@@ -89,7 +89,7 @@ class Launcher(Explorer):
 
     def stop(self, execution_id: int) -> JobExecution:
         """At its next chunk boundary, on whichever machine it runs. Waits a few seconds for that."""
-        control.stop(self._desk, _subject(execution_id), force=False)
+        control.stop(self._desk, Subject.of(self._row(execution_id)), force=False)
         return self.execution(execution_id)
 
     def restart(
@@ -101,18 +101,16 @@ class Launcher(Explorer):
         is_reload = (
             found.purpose == Purpose.RELOAD and self._is_latest(found) and found.status != Status.COMPLETED
         )
-        if found.job_name not in self._plugins.jobs:
-            raise UsageError(f"this launcher does not know the job {found.job_name!r}; give it in jobs=[...]")
-        return self.run(
-            self._plugins.job(found.job_name), given, check=check, reload=is_reload, reason=found.reason
-        )
+        return self.run(self._job_of(found), given, check=check, reload=is_reload, reason=found.reason)
 
     def abandon(
         self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None
     ) -> int:
         """Returns how many rows it leaves."""
         with _in_a_programs_words():
-            return control.abandon(self._desk, _subject(execution_id), remove_rows, reason)[1].rows_left
+            return control.abandon(self._desk, self._with_its_job(execution_id), remove_rows, reason)[
+                1
+            ].rows_left
 
     def export_rejects(self, execution_id: int | None, file: str | Path) -> int:
         """Writes the open ones for editing, and returns how many."""
@@ -122,13 +120,13 @@ class Launcher(Explorer):
         """Loads the mended rows of an export."""
         with _in_a_programs_words():
             return rejects.apply(
-                self._desk, _subject(execution_id), str(file), Path(file).read_bytes(), reason
+                self._desk, self._with_its_job(execution_id), str(file), Path(file).read_bytes(), reason
             )
 
     def dismiss_rejects(self, execution_id: int | None, *, reason: str) -> int:
         """Closes all that are open, and returns how many."""
         with _in_a_programs_words():
-            return rejects.dismiss(self._desk, _subject(execution_id), ["all"], reason).dismissed
+            return rejects.dismiss(self._desk, self._with_its_job(execution_id), ["all"], reason).dismissed
 
     def query(self, sql: str, /, database: str = DEFAULT, **values: Any) -> list[Any]:
         """The rows of a query. Nothing that it changes is kept."""
@@ -145,6 +143,20 @@ class Launcher(Explorer):
 
     def __exit__(self, *_error: object) -> None:
         self.close()
+
+    def _job_of(self, execution: Any) -> Job:
+        name, known = execution.job_name, self._plugins.jobs
+        if not (
+            job := known.get(name) or load_plugins(Path(self._repository.settings.workspace)).jobs.get(name)
+        ):
+            raise UsageError(
+                f"neither this launcher nor its workspace has the job {name!r}; give it in jobs=[...]"
+            )
+        return known.setdefault(name, job)
+
+    def _with_its_job(self, execution_id: int | None) -> Subject:
+        self._job_of(found := self._row(execution_id))
+        return Subject.of(found)
 
     def _is_latest(self, execution: Any) -> bool:
         latest = self._desk.latest_attempt(Subject.of(execution))
@@ -167,8 +179,7 @@ class Launcher(Explorer):
         """T-2 counts from this machine's date. A job has no zone, so its future is that of every zone."""
         if BUSINESS_DATE not in job.parameters or not (given := parameters.get(BUSINESS_DATE.name)):
             return parameters
-        is_relative = isinstance(given, str) and given.lower().startswith("t")
-        day = self._desk.date(None, given) if is_relative else BUSINESS_DATE.parse(given)
+        day = self._desk.date(None, given) if isinstance(given, str) else BUSINESS_DATE.parse(given)
         if day > (datetime.now(UTC) + _EARLIEST_ZONE).date():
             raise UsageError(f"{day} is in the future")
         return {**parameters, BUSINESS_DATE.name: day}
@@ -182,10 +193,6 @@ class _Numbered(Watcher):
     def started(self, execution_id: int) -> None:
         self.execution_id = self.execution_id or execution_id
         self.known.set()
-
-
-def _subject(execution_id: int | None) -> Subject:
-    return Subject(str(execution_id or 0))
 
 
 def _reword(error: BaseException | None) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from tminus.core.errors import BadFile, Refused, TminusError, UsageError, cause_of, describe
+from tminus.core.errors import Refused, TminusError, UsageError, cause_of, describe
 from tminus.core.process import prepare_process
 from tminus.core.settings import Settings
 from tminus.operations.access import Access, NotFound
@@ -78,4 +78,4 @@ def _carry_out(settings: bytes, user: str, operation: Callable[..., Any], *argum
             return operation(Desk(repository, user), *arguments)
     except TminusError as error:  # not every kind can be pickled
         kind = next(kind for kind in (UsageError, Refused, TminusError) if isinstance(error, kind))
-        raise (UsageError if isinstance(error, BadFile) else kind)(describe(error)) from None
+        raise kind(describe(error)) from None

@@ -57,12 +57,14 @@ def export_to(desk: Desk, execution: Any, file: Path) -> int:
 
 def apply(desk: Desk, subject: Subject, file: str, content: bytes, reason: str | None) -> Mended:
     reason, execution = checked_reason(reason, "applying"), desk.execution(subject)
-    texts = _read_export(file, content)
+    try:
+        texts = _read_export(file, content)
+    except BadFile as error:  # it is the caller's, and no load has failed
+        raise UsageError(str(error)) from None
     states = {_place(reject): reject["state"] for reject in listed(desk, execution, closed_too=True)}
     for number, name, line in sorted(texts.keys() - states.keys()):
-        raise BadFile(
-            file,
-            f"{name_of(execution)} has no reject {number} at {name}:{line}; "
+        raise UsageError(
+            f"{file}: {name_of(execution)} has no reject {number} at {name}:{line}; "
             "export again, and edit only the column raw",
         )
     if not any(states[place] == rejects.RejectState.OPEN for place in texts):
@@ -79,7 +81,9 @@ def dismiss(desk: Desk, subject: Subject, numbers: list[str], reason: str | None
         for reject in listed(desk, execution)
         if "all" in numbers or str(reject["id"]) in numbers
     }
-    for number in sorted(set(numbers) - {str(place[0]) for place in places} - ({"all"} if places else set())):
+    if "all" in numbers and not places:
+        raise Refused(f"{name_of(execution)} has no open rejects")
+    for number in sorted(set(numbers) - {"all", *(str(place[0]) for place in places)}):
         raise UsageError(f"{name_of(execution)} has no open reject {number}; tminus rejects lists them")
     return mend.dismiss(context_of(desk, execution, reason), places)
 

@@ -17,6 +17,7 @@ from tminus.files.declared.columns import snake_case
 from tminus.files.declared.names import numbered
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.header import SEPARATORS, find_header
+from tminus.files.layouts.xlsx import Xlsx
 from tminus.files.named import opened
 from tminus.operations import samples
 from tminus.operations.previewing import Recipe, preview
@@ -104,7 +105,8 @@ def _fits(sample: Path, preset: str, settings: Settings) -> bool:
 
 
 def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, str]:
-    with opened([sample], settings) as contents:
+    with opened([sample], settings) as given:
+        contents = given.with_sheets_as_text(Xlsx().save_as_text)
         path, plain = Path(contents.whole(0).path or ""), Delimited(encoding=encoding)
         index, dialect, names = find_header(
             sample.name, plain.head(path).lines, SEPARATORS, ANYTHING, _BY_HAND

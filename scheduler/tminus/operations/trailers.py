@@ -38,12 +38,16 @@ def trailer_of(contents: Contents, layout: Delimited, dialect: Dialect) -> Trail
     if len(values) >= dialect.width and not LABEL.fullmatch(label):
         return None
     columns = samples.sample_of(contents, layout, _MOST_ROWS)
-    figures = {"Count()": Decimal(max(map(len, columns.values()), default=0))}
+    count, figures = str(max(map(len, columns.values()), default=0)), {}
     for name, texts in columns.items():
         if samples.guess(name, texts[:100]).kind == Kind.DECIMAL:
             total = sum(filter(None, map(_figure, texts)), Decimal())
             figures[f"Sum({as_literal(name)})"] = total
-    totals = [next((total for total in figures if figures[total] == _figure(cell)), None) for cell in cells]
+    sums = (next((total for total in figures if figures[total] == _figure(cell)), None) for cell in cells)
+    totals = [
+        total or "Count()" * (cell.strip().lstrip("0") == count)
+        for total, cell in zip(sums, cells, strict=True)
+    ]
     if not any(totals) or _figure(label) is not None:
         return None
     return Trailer(label, [total or f'Text("value_{place}")' for place, total in enumerate(totals, 2)])

@@ -5,7 +5,7 @@ from enum import StrEnum
 from itertools import batched
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from tminus.store import checkpoints, tables
 from tminus.store.checkpoints import Checkpoint, Edition
@@ -41,6 +41,11 @@ def open_ones(connection: Connection, checkpoint: Checkpoint, ids: Collection[in
     batches = batched(sorted(ids), 10_000, strict=False)
     rows = [row for batch in batches for row in connection.execute(query.where(reject.c.id.in_(batch)))]
     return sorted(rows, key=lambda row: (row.file_name, row.line))
+
+
+def count_applied(connection: Connection, checkpoint: Checkpoint) -> int:
+    query = select(func.count()).select_from(reject)
+    return connection.scalar(query.filter_by(checkpoint_id=checkpoint.id, state=RejectState.APPLIED)) or 0
 
 
 def close(

@@ -172,9 +172,11 @@ def abandon(desk: AtDesk, row: OperatedExecution, how: Abandoning | None = None)
 
 
 @router.get("/executions/{number}/rejects")
-def list_rejects(desk: AtDesk, row: SeenExecution, skip: Count = 0, limit: _Limit = 100) -> Response:
-    """The open ones, with sensitive values masked."""
-    return JsonResponse(details.first_rejects(desk, row, skip, limit))
+def list_rejects(
+    desk: AtDesk, row: SeenExecution, all: bool = False, skip: Count = 0, limit: _Limit = 100
+) -> Response:
+    """The open ones, or all, with sensitive values masked."""
+    return JsonResponse(details.first_rejects(desk, row, skip, limit, closed_too=all))
 
 
 @router.post("/executions/{number}/rejects/dismiss")

@@ -15,6 +15,7 @@ from tminus.batch.retrigger.groups import inner_of
 from tminus.batch.retrigger.reopen import editions, journal_of, reopen
 from tminus.core.accounting import LOOKS_LIKE_TOTALS, Counts, Json, Reject
 from tminus.core.errors import UsageError
+from tminus.core.masking import HIDDEN_LINE
 from tminus.core.status import Purpose
 from tminus.store import rejects
 from tminus.store.checkpoints import Checkpoint, Edition
@@ -22,6 +23,7 @@ from tminus.store.journal import loaded_files
 from tminus.store.rejects import RejectState
 from tminus.store.staleness import instance_changed
 
+_STILL_MASKED = "has masked values, as a viewer's export has; have an operator export it"
 Place = tuple[int, str, int]  # a reject's id, file and line; ids alone may repeat across databases
 
 
@@ -90,6 +92,9 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
     for row, text in texts:
         if (text, row.reason) == (row.raw, LOOKS_LIKE_TOTALS):
             mended.unchanged += 1
+            continue
+        if row.masked and (HIDDEN_LINE in text or text.count("**") > row.raw.count("**")):
+            mended.still_bad.append(Reject(row.file_name, row.line, None, _STILL_MASKED, text, HIDDEN_LINE))
             continue
         chunk = load.process(load.step.input.reread(load.shape, files.get(row.file_name), row.line, text))
         entry = chunk.entry(write_within(connection, writer, writer.prepare(chunk)))

@@ -16,7 +16,9 @@ from tminus.batch.retrigger.swap import Swap
 from tminus.batch.steps import ChunkStep, PartitionedStep, Step
 from tminus.core.accounting import Counts
 from tminus.core.errors import TminusError
-from tminus.store.checkpoints import digest
+from tminus.core.logs import log
+from tminus.store import rejects
+from tminus.store.checkpoints import Edition, digest
 
 
 class Reload:
@@ -75,6 +77,18 @@ class Reload:
             Swap(job, database, here, [journal_of(job, old) for old in outdated.values()], tables).run()
         for name in names:
             del self._staged[name]
+
+
+def warn_of_mended_rows(job: JobContext) -> None:
+    count = sum(
+        job.repository.database(old.database_name).read(partial(rejects.count_applied, checkpoint=old))
+        for old in editions(job)
+        if old.state == Edition.LIVE
+    )
+    if count:
+        log.warning(
+            "rows that were mended by hand go with the old day, unless the files have them", rows=count
+        )
 
 
 def _stage(step: ChunkStep, context: StepContext) -> Load:

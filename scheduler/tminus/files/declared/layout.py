@@ -27,6 +27,7 @@ class Layout:
     columns: Sequence[Column]
     _: KW_ONLY
     encoding: str = "utf-8"
+    sheet: str | None = None
     separator: str | None = None
     prefix: str = ""
     quotes: bool | None = None

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tminus.batch.values.fields import Shape
 from tminus.core.accounting import Json
+from tminus.core.errors import BadFile
 from tminus.core.logs import log
 from tminus.core.parameters import BUSINESS_DATE
 from tminus.files.contents import Contents
@@ -17,10 +19,20 @@ from tminus.files.declared.sidecars import Delivery
 from tminus.files.open_files import OpenFiles
 from tminus.files.pattern import Pattern
 from tminus.store.checkpoints import digest
+lazy from tminus.files.layouts.xlsx import Xlsx
 
 
 def is_summary(layout: Layout, name: str) -> bool:
     return bool(layout.summary and Pattern("", layout.summary.pattern).matches(name.rpartition("/")[2]))
+
+
+def _save_sheet(layout: Layout, workbook: Path, text: Path) -> None:
+    if layout.is_fixed or not layout.has_quotes:
+        raise BadFile(
+            workbook.name, "is a workbook, but the layout is for text without quotes; have that sent"
+        )
+    sheet = Xlsx(layout.sheet, decimal_mark=layout.decimal_mark)
+    sheet.save_as_text(workbook, text, layout.separator or ",", layout.encoding)
 
 
 class DeclaredFiles(OpenFiles):
@@ -37,6 +49,7 @@ class DeclaredFiles(OpenFiles):
         self._date = found if type(found := parameters.get(BUSINESS_DATE.name)) is date else None
         self._states: dict[str, Json] | None = None
         rows = [index for index in mine if not is_summary(layout, day.listing[index].name)]
+        day = day.with_sheets_as_text(partial(_save_sheet, layout))
         super().__init__(day, rows, Reading.of(layout, self._date), shape, allow_repeats)
         self.sensitive |= {
             name

@@ -1,6 +1,7 @@
 """What the layouts share whose files are not text. A reject shows its row as a line of CSV."""
 
 import csv
+import errno
 import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -53,6 +54,8 @@ def reading(file: str, kind: str) -> Iterator[None]:
     except TminusError, MemoryError:
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
         raise BadFile(
             file, f"cannot be read as {kind} ({str(error)[:200]}); have it sent again in that format"
         ) from None

@@ -21,6 +21,7 @@ from tminus.files.layouts.xml_runs import RUN_BYTES, runs
 
 _MOST_ROWS = 1 << 20  # Excel's own limit
 _LARGEST_SHEET, _LARGEST_OTHER_PART = 4 << 30, 256 << 20  # unpacked
+_NOISE, _NOISY_LENGTH = 1e-8, 14
 # East Asian editions of Excel have date formats of their own, which a file names only by number.
 _BUILT_IN = BUILTIN_FORMATS | dict.fromkeys((*range(27, 37), *range(50, 59)), "yyyy-mm-dd")
 # Only what XML cannot hold is escaped. Any other _x0041_ is the text of a program that does not escape.
@@ -112,7 +113,7 @@ class Workbook:
             case "s":
                 return Cell(text, style) if (text := self._shared_text(int(text))) else None
             case "n":
-                return self._number(text, style)
+                return self._number(text, style, is_computed=element[0].tag.endswith("f"))
             case "b":
                 return Cell(bool(int(text)), style)
             case "d":
@@ -121,9 +122,11 @@ class Workbook:
                 return Cell(text, style, f"holds the error {text}")
         return Cell(_unescaped(text), style)
 
-    def _number(self, text: str, style: str) -> Cell:
+    def _number(self, text: str, style: str, is_computed: bool) -> Cell:
         number = int(text) if text.lstrip("-").isdigit() else float(text)
         if style not in self._dates:
+            if is_computed and len(text) > _NOISY_LENGTH and abs(number - round(number, 6)) < _NOISE:
+                number = round(number, 6)  # 10.5 - 10.2 is stored as 0.3000000000000007
             return Cell(int(number) if number.is_integer() else number, style)
         try:
             return Cell(from_excel(number, self._epoch, self._dates[style]), style)

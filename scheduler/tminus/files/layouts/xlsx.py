@@ -1,5 +1,6 @@
 """Xlsx: one sheet of a workbook, streamed. A row's number stands for its line."""
 
+import csv
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -31,8 +32,7 @@ class Xlsx(TabularLayout):
 
     def header(self, path: Path, shape: Shape) -> Header:
         with self._open(path) as (book, sheet):
-            top = dict(takewhile(lambda row: row[0] <= MOST_LINES_ABOVE + 2, _rows(book, sheet)))
-        width = min(max(map(max, top.values()), default=0), MOST_COLUMNS) + 1
+            width = _width(top := _top(book, sheet))
         rows = (self._texts(top.get(line, {}), width) for line in range(1, max(top, default=0) + 1))
         lines = [as_csv(" ".join((text or "").split()) for text in row).encode() for row in rows]
         advice = "Check the sheet, and its first row"
@@ -48,6 +48,20 @@ class Xlsx(TabularLayout):
                 book.verify(sheet)
             for start, before, rows in book.rows(sheet, offset, line - 1 if offset else 0):
                 yield self._block([row for row in rows if row[0] >= header.line], header, start, before + 1)
+
+    def save_as_text(self, path: Path, target: Path, separator: str = ",", encoding: str = "utf-8") -> None:
+        """For a declared layout. Empty rows stay, so that lines keep their numbers."""
+        with self._open(path) as (book, sheet), target.open("w", encoding=encoding, newline="") as output:
+            book.verify(sheet)
+            lines, width, last = csv.writer(output, delimiter=separator), _width(_top(book, sheet)), 0
+            for line, cells in _rows(book, sheet):
+                for place, fault in ((place, _fault_of(cell)) for place, cell in cells.items()):
+                    if fault:
+                        raise BadFile(path.name, f"column {place + 1} {fault}", line)
+                output.write("\n" * (line - last - 1))
+                lines.writerow(self._texts(cells, width))
+                last = line
+            output.write("\n" * (not last))
 
     def _block(self, rows: list[Row], header: Header, offset: int, first_line: int) -> Block:
         width, first = header.dialect.width, header.text.partition(b",")[0].decode()
@@ -111,12 +125,20 @@ class Xlsx(TabularLayout):
         filled = [title for title in book.sheets if len(book.sheets) == 1 or any(_rows(book, title))]
         if len(filled) > 1:
             largest = max(filled, key=book.size_of)
-            raise BadFile(file, f'has the sheets {", ".join(filled)}; name one, as in Xlsx("{largest}")')
+            raise BadFile(file, f'has the sheets {", ".join(filled)}; name one, as in sheet="{largest}"')
         return next(iter(filled or book.sheets))
 
 
 def _rows(book: Workbook, sheet: str) -> Iterator[Row]:
     return (row for _offset, _before, rows in book.rows(sheet) for row in rows)
+
+
+def _top(book: Workbook, sheet: str) -> dict[int, dict[int, Cell]]:
+    return dict(takewhile(lambda row: row[0] <= MOST_LINES_ABOVE + 2, _rows(book, sheet)))
+
+
+def _width(top: dict[int, dict[int, Cell]]) -> int:
+    return min(max(map(max, top.values()), default=0), MOST_COLUMNS) + 1
 
 
 def _fault_of(cell: Cell) -> str:
