@@ -47,7 +47,7 @@ def test_an_export_from_before_a_reload_is_refused(office):
     path = export(office)
     path.write_text(path.read_text().replace(",x,", ",1,"))
     office.reload("-p", "skip_limit=1")
-    office.tminus("rejects", "pay", "--date", DAY, "--apply", path, "--reason", "typo", expect=1)
+    office.tminus("rejects", "pay", "--date", DAY, "--apply", path, "--reason", "typo", expect=2)
     assert "export again" in office.stderr
     assert office.ids() == []
 

@@ -31,8 +31,8 @@ class Trailer:
 
 def trailer_of(contents: Contents, layout: Delimited, dialect: Dialect) -> Trailer | None:
     """A last line that is short, or has a label. Unless a figure adds up, it may be a row that is cut."""
-    with Path(contents.whole(0).path or "").open("rb") as file:
-        file.seek(max(contents.whole(0).size - _TAIL_BYTES, 0))
+    with (path := Path(contents.whole(0).path or "")).open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
         values, _end = dialect.split(layout.to_utf8(file.read().rstrip().rpartition(b"\n")[2])) or ([b""], 0)
     label, *cells = (value.decode(errors="replace") for value in values)
     if len(values) >= dialect.width and not LABEL.fullmatch(label):
