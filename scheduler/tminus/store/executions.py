@@ -22,7 +22,7 @@ from tminus.store.checkpoints import Edition
 from tminus.store.repository import Repository
 from tminus.store.spring_tables import MESSAGE_LENGTH, SpringTables
 
-_LOOK_SECONDS = 0.2
+_LOOK_SECONDS = 0.4
 _STOP_LOCK_SECONDS = 15
 _JAVA_TYPES = {
     str: "java.lang.String",
