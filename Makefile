@@ -11,7 +11,7 @@ demo: .venv/installed
 	@$(BIN)/tminus demo $(ARGS)
 
 test: compiled
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
