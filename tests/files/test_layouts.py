@@ -179,6 +179,12 @@ def test_a_bad_file_is_named_with_its_cause(layout, content, message):
     assert message in load(layout, content).message
 
 
+def test_a_column_that_nobody_takes_may_hold_any_value():
+    far = pa.array([2**62], pa.timestamp("us"))
+    trial = load(Parquet(), as_parquet(seen=far, id=["1"], amount=[Decimal(1)], day=[None]))
+    assert (trial.exit_code, trial.counts.written) == ("COMPLETED", 1)
+
+
 def test_without_a_table_values_are_text_unless_types_say_otherwise():
     content = "Report for May\n\nid; amount\n007; 1,50\n8; 2,00\n"
     assert items(Delimited(), content)[0] == {"id": "007", "amount": "1,50"}

@@ -108,9 +108,8 @@ class Launcher(Explorer):
     ) -> int:
         """Returns how many rows it leaves."""
         with _in_a_programs_words():
-            return control.abandon(self._desk, self._with_its_job(execution_id), remove_rows, reason)[
-                1
-            ].rows_left
+            _name, result = control.abandon(self._desk, self._with_its_job(execution_id), remove_rows, reason)
+        return result.rows_left
 
     def export_rejects(self, execution_id: int | None, file: str | Path) -> int:
         """Writes the open ones for editing, and returns how many."""
@@ -146,9 +145,8 @@ class Launcher(Explorer):
 
     def _job_of(self, execution: Any) -> Job:
         name, known = execution.job_name, self._plugins.jobs
-        if not (
-            job := known.get(name) or load_plugins(Path(self._repository.settings.workspace)).jobs.get(name)
-        ):
+        workspace = Path(self._repository.settings.workspace)
+        if not (job := known.get(name) or load_plugins(workspace).jobs.get(name)):
             raise UsageError(
                 f"neither this launcher nor its workspace has the job {name!r}; give it in jobs=[...]"
             )

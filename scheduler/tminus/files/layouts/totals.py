@@ -68,7 +68,13 @@ def _is_no_row(cells: Iterator[str]) -> bool:
 
 def _cells(block: Block, row: int) -> Iterator[str]:
     values = (column[row] for column in block.texts.columns)
-    return filter(None, (str(value).strip() for value in values if value.is_valid))
+    texts = ("?" if _is_opaque(value.type) else str(value).strip() for value in values if value.is_valid)
+    return filter(None, texts)
+
+
+def _is_opaque(kind: pa.DataType) -> bool:
+    """It is no figure, and may have no Python form."""
+    return bool(pa.types.is_temporal(kind) or pa.types.is_nested(kind))
 
 
 def _set_aside(block: Block, rows: set[int]) -> None:
