@@ -100,11 +100,15 @@ def list_day(
     return day
 
 
-def files_by_hand(folder: Path, pattern: Pattern, marker: Pattern | None) -> dict[str, Path]:
-    """The files of --files DIR, which may hold them directly or as the source does."""
+def checked_folder(folder: Path) -> Path:
     if not folder.is_dir():
         raise UsageError(f"--files needs a folder, and {folder} is none")
-    found = {}
+    return folder.resolve()
+
+
+def files_by_hand(folder: Path, pattern: Pattern, marker: Pattern | None) -> dict[str, Path]:
+    """The files of --files DIR, which may hold them directly or as the source does."""
+    folder, found = checked_folder(folder), {}
     for place in dict.fromkeys((folder, folder / pattern.folder)):
         for path in sorted(place.iterdir()) if place.is_dir() else ():
             if path.is_file() and not (marker and marker.matches(path.name)):

@@ -22,11 +22,12 @@ from tminus.core.status import Purpose, Status
 from tminus.operations import control, rejects
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.explorer import Explorer, JobExecution
-from tminus.operations.orders import folder_of, reason_for
+from tminus.operations.orders import reason_for
 from tminus.store import history
 from tminus.store.repository import DEFAULT, Repository
 from tminus.workspace.plugins import Plugins, load_plugins
 lazy from tminus.batch.retrigger.mend import Mended
+lazy from tminus.files.listing import checked_folder
 
 _EARLIEST_ZONE = timedelta(hours=14)
 
@@ -64,7 +65,10 @@ class Launcher(Explorer):
     ) -> JobResult:
         """Raises unless the job completes now. Without `check`, the result holds the error."""
         with _in_a_programs_words():
-            reason, folder = reason_for(reason, reload, dry_run), folder_of(files)
+            reason, folder = (
+                reason_for(reason, reload, dry_run),
+                checked_folder(Path(files)) if files else None,
+            )
         options = Options(self._desk.user, reload=reload, reason=reason, files=folder, dry_run=dry_run)
         return _checked(self._launch(job, parameters, options), check)
 

@@ -14,6 +14,7 @@ from tminus.schedule.policy import label_of, parameters_of
 from tminus.store import duties
 from tminus.store.runs import Request
 from tminus.store.staleness import is_account
+lazy from tminus.files.listing import checked_folder
 
 _LONGEST_RANGE = 3660  # days
 
@@ -38,7 +39,7 @@ def requests_for(desk: Desk, order: Order, handler: Handler) -> Iterator[Request
     reason = reason_for(order.reason, order.reload, order.dry_run)
     if BUSINESS_DATE.name in order.parameters:
         raise UsageError("give the date with --date")
-    files, schedule = str(folder_of(order.files)) if order.files else None, handler.schedule
+    files, schedule = str(checked_folder(order.files)) if order.files else None, handler.schedule
     asked = {"reload": order.reload, "dry_run": order.dry_run, "force": order.force}
     for day, planned_at in _dates(desk, order, handler):
         members = _members(desk, order, handler, schedule.slot(day, planned_at))
@@ -52,12 +53,6 @@ def requests_for(desk: Desk, order: Order, handler: Handler) -> Iterator[Request
 
 def reason_for(reason: str | None, reload: bool, dry_run: bool) -> str | None:
     return checked_reason(reason, "--reload" if reload and not dry_run else None)
-
-
-def folder_of(files: str | Path | None) -> Path | None:
-    if files and not Path(files).is_dir():
-        raise UsageError(f"--files needs a folder, and {files} is none")
-    return Path(files).resolve() if files else None
 
 
 def _members(desk: Desk, order: Order, handler: Handler, slot: str) -> list[str]:

@@ -21,6 +21,7 @@ from tminus.files.layouts.fixed_width import FixedWidth
 from tminus.files.output.encoders import Encoder
 from tminus.files.output.parquet import ParquetEncoder, write_parquet
 from tminus.files.output.parts import Parts, sync
+from tminus.files.sources.base import Entry
 from tminus.store.checkpoints import digest
 lazy from tminus.files.output.writer import FileWriter, Lines
 
@@ -149,4 +150,5 @@ class OpenFile(OpenWriter):
 
 def _stamp(path: Path) -> str:
     """A rename keeps it, and yesterday's file of the same name has another."""
-    return f"{path.stat().st_size}-{path.stat().st_mtime_ns}"
+    found = path.stat()
+    return Entry(path.name, found.st_size, found.st_mtime_ns, bytes(path)).stamp
