@@ -67,6 +67,7 @@ def make_up_a_month(desk: Desk, bank: Path) -> None:
 
     for back, day in reversed(list(enumerate(days))):
         rows = chance.randint(1500, 2200) if day.weekday() < 5 else chance.randint(600, 900)
+        rows = 2000 if back == _REJECTS else rows  # a weekend's few might hold no bad row
         write_day(bank, day, rows, files=2, bad={_REJECTS: 0.002, _FAILED: 0.5}.get(back, 0), seed=back)
         run(Order("settlement", str(day), parameters={"skip_limit": "10"}))
         if back == _FAILED:  # the bank has sent it again since, so running it again works
