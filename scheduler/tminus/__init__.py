@@ -5,10 +5,10 @@ lazy from tminus.batch.job import Job
 lazy from tminus.batch.steps import ChunkStep, Tasklet
 lazy from tminus.core.logs import log
 lazy from tminus.core.parameters import JobParameters
+lazy from tminus.embedded.launcher import Launcher
 lazy from tminus.files.fetch import Fetch
 lazy from tminus.files.layouts.delimited import Delimited
 lazy from tminus.files.reader import MultiFileReader
-lazy from tminus.operations.launcher import Launcher
 lazy from tminus.schedule.dates import T
 lazy from tminus.schedule.handlers import handler
 lazy from tminus.schedule.run import Run

@@ -8,6 +8,11 @@ import pytest
 
 from tests.support.office import DAY, NEXT_DAY, lines
 from tests.support.workspace import TMINUS, environment
+from tminus.core.settings import load_settings
+from tminus.operations import users
+from tminus.operations.access import Role
+from tminus.operations.desk import Desk
+from tminus.store.repository import Repository
 
 ACCOUNTS = """
     files = Fetch("bank", "{date:%Y%m%d}/{account}.csv")
@@ -236,8 +241,20 @@ def test_check_warns_of_a_missing_ledger_and_a_pause(office):
     assert "WARN   handler pay: paused" in found
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("sta", "status"), ("run p", "pay"), ("show p", "pay")])
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("sta", "status"),
+        ("run p", "pay"),
+        ("runs --status F", "FAILED"),
+        ("preview --layout na", "nacha"),
+        ("user token a", "anna"),
+    ],
+)
 def test_the_shell_completes_commands_and_names(office, typed, offered):
+    if "user" in typed:
+        with Repository(load_settings(office.folder)) as repository:
+            users.add(Desk(repository), "anna", "a long password", Role.VIEWER, ["*"])
     office.define("print('noise')\npay = Job('pay', load())")
     words = {"COMP_WORDS": f"tminus {typed}", "COMP_CWORD": str(len(typed.split()))}
     asking = environment(_TMINUS_COMPLETE="complete_bash", **words)

@@ -60,3 +60,35 @@ def test_a_row_of_totals_is_loaded_only_once_it_is_edited(office):
         path.write_text(path.read_text().replace(before, after))
         office.ask("rejects", "--apply", path, "--reason", "checked")
         assert office.query("SELECT id FROM pay ORDER BY id") == [(key,) for key in ids]
+
+
+def test_rows_that_are_applied_together_each_keep_their_own_fate(each_office):
+    (office := each_office).deliver(
+        HEADER + "1,1,\n" + "".join(f"{key},x{n},\n" for n, key in enumerate("2213456"))
+    )
+    office.run("-p", "skip_limit=9")
+    text = (path := export(office)).read_text()
+    for number, amount in enumerate(["2", "2", "9", '""3', "x4", "5", "6"]):
+        text = text.replace(f",x{number},", f",{amount},")
+    path.write_text(text)
+    result = office.ask("rejects", "--apply", path, "--reason", "typos", expect=1)
+    assert [result[name] for name in ("written", "duplicates", "unchanged", "exit_status")] == [3, 1, 1, 1]
+    assert [row["line"] for row in result["still_bad"]] == [5, 6]
+    assert [row["line"] for row in office.ask("rejects")] == [5, 6, 7]
+    assert (office.amounts(), counts(office.ask("show"))) == ({1: 1, 2: 2, 5: 5, 6: 6}, (8, 4, 1, 3))
+
+
+def test_a_processor_judges_each_mended_row(office):
+    office.define("""
+        def judge(item):
+            if item["amount"] == 3:
+                raise BadItem("is unlucky")
+            return item if item["amount"] else None
+        pay = Job("pay", load(processor=judge, skip_limit=3))
+    """)
+    office.deliver(HEADER + "1,0x,\n2,3x,\n3,4x,\n")
+    office.run()
+    (path := export(office)).write_text(path.read_text().replace("x,", ","))
+    result = office.ask("rejects", "--apply", path, "--reason", "typos", expect=1)
+    assert (result["filtered"], [row["reason"] for row in result["still_bad"]]) == (1, ["is unlucky"])
+    assert (office.ids(), counts(office.ask("show"))) == ([3], (3, 1, 0, 1))

@@ -199,9 +199,13 @@ def test_the_api_speaks_of_its_own_fields(office):
     for query, numbers in {"status=waiting": [2], "date=20260102": [1], "date=T-1": []}.items():
         assert [each["execution_id"] for each in api.get(f"/executions?{query}").json()] == numbers
     assert [api.get(f"/runs?{query}").status_code for query in ("status=bogus", "nam=pay")] == [400, 400]
-    assert (
-        api.post("/executions/1/rejects/dismiss", json={"ids": "all", "reason": "x"}).json()["dismissed"] == 1
-    )
+    slip = api.post("/runs", json=asked | {"parameters": {"skiplimit": 1}})
+    assert (slip.status_code, "did you mean 'skip_limit'" in slip.text) == (400, True)
+    dismissed = [
+        api.post("/executions/1/rejects/dismiss", json={"ids": ids, "reason": "x"})
+        for ids in ([9], "all", ["all"])
+    ]
+    assert [each.status_code for each in dismissed] == [400, 200, 409]
     assert office.ask("rejects") == []
 
 
@@ -211,7 +215,10 @@ def test_a_dry_run_and_mended_rejects_read_as_on_the_command_line(office):
         "import time\nslow = handler('slow', timeout=0.5)(lambda run: time.sleep(600))", "handlers/slow.py"
     )
     office.deliver(lines(1) + "2,bad,\n3,worse,\n")
-    api, asked = Console(office).api(), {"name": "pay", "date": DAY, "parameters": {"skip_limit": 2}}
+    api, asked = (
+        (console := Console(office)).api(),
+        {"name": "pay", "date": DAY, "parameters": {"skip_limit": 2}},
+    )
     assert "took over 0.5 s" in api.post("/dry-runs", json={"name": "slow", "date": DAY}).json()["error"]
     [line] = api.post("/dry-runs", json=asked).json()
     assert line == office.ask("run", "--dry-run", "-p", "skip_limit=2")
@@ -224,6 +231,8 @@ def test_a_dry_run_and_mended_rejects_read_as_on_the_command_line(office):
     def apply(content, **reason):
         return api.post("/executions/1/rejects/apply", files={"file": ("x.csv", content)}, data=reason)
 
+    unreadable = {"content": b"no form", "headers": {"Content-Type": "multipart/form-data"}}
+    assert console.stranger.post("/api/v1/executions/1/rejects/apply", **unreadable).status_code == 401
     office.run("-p", "skip_limit=2")
     edited = api.get("/executions/1/rejects.csv").content.replace(b"2,bad", b"2,2.00").replace(b"3,wo", b"3,")
     assert apply(edited).json()["error"].startswith('applying needs "reason"')

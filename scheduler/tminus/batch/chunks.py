@@ -130,8 +130,8 @@ class Reader(ABC):
     def reread(self, shape: Shape, file: LoadedFile | None, line: int, text: str) -> Chunk:
         """Read a mended reject as if it stood in its file."""
         raise UsageError(
-            "these rejects are not lines of a text file, so --apply cannot read them; "
-            "correct the input and use --reload, or close them with --dismiss"
+            "these rejects are not lines of a text file, so they cannot be applied; "
+            "correct the input and use --reload, or dismiss them"
         )
 
 

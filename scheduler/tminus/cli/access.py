@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, prompt
 
-from tminus.cli.common import AnyName, AsJson, Date, names, open_desk
+from tminus.cli import completion
+from tminus.cli.options import AnyName, AsJson, Date
+from tminus.cli.workspace import open_desk
 from tminus.core.errors import suggest
 lazy from tminus.cli.output import cell, plugins_muted, print_json, print_table, say
 lazy from tminus.core.logs import log
@@ -16,13 +18,13 @@ lazy from tminus.operations.access import ALL, Role
 lazy from tminus.operations.desk import Desk
 
 user = Typer(help="The console's users, their roles and their tokens.", no_args_is_help=True)
-Name = Annotated[str, Argument(metavar="NAME")]
+Name = Annotated[str, Argument(metavar="NAME", autocompletion=completion.users)]
 On = Annotated[
     list[str] | None,
     Option(
         "--on",
         metavar="PATTERN",
-        autocompletion=names,
+        autocompletion=completion.names,
         help="A handler, or a pattern as in 'wechat_*'; the default is all.",
     ),
 ]
@@ -30,7 +32,9 @@ On = Annotated[
 
 @user.command()
 def add(
-    name: Name, role: Annotated[Literal["viewer", "operator", "admin"], Option()] = "viewer", on: On = None
+    name: Annotated[str, Argument(metavar="NAME")],
+    role: Annotated[Literal["viewer", "operator", "admin"], Option()] = "viewer",
+    on: On = None,
 ) -> None:
     """Add a user. The password is asked for, or read from stdin."""
     with open_desk() as desk:
@@ -105,9 +109,8 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Show who did what to which date, the latest first."""
-    with open_desk() as desk:
-        day = desk.date(name, date) if date else None
-        lines = records.trail(desk, records.Filter(name, day, limit=limit))
+    with open_desk() as desk, plugins_muted():
+        lines = records.trail(desk, records.filter_of(desk, name, date, None, limit))
     if as_json:
         print_json(lines)
     else:

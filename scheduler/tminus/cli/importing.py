@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from tminus.cli.common import AsJson, open_desk
+from tminus.cli.options import AsJson
+from tminus.cli.workspace import open_desk
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.core.parameters import parse_parameters
 lazy from tminus.importers.spring_batch import Wishes, import_history

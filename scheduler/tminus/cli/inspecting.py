@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from tminus.cli.common import AnyName, AsJson, Date, Parameters, Reason, Which, open_desk, subject
+from tminus.cli import completion
+from tminus.cli.options import AnyName, AsJson, Date, Parameters, Reason, Which, subject
+from tminus.cli.workspace import open_desk
 from tminus.core.errors import UsageError
 lazy from tminus.batch.retrigger.mend import Mended
 lazy from tminus.cli import output, pages
@@ -15,7 +17,6 @@ lazy from tminus.core.logs import as_text
 lazy from tminus.operations import overview, records, reports
 lazy from tminus.operations import rejects as operations
 lazy from tminus.operations.desk import Desk, Subject
-lazy from tminus.store.eviction import evict_dead_owners
 
 
 def status(
@@ -33,16 +34,17 @@ def status(
 def runs(
     name: AnyName = None,
     date: Date = None,
-    status: Annotated[str | None, Option(metavar="STATE", help="As in FAILED.")] = None,
+    status: Annotated[
+        str | None, Option(metavar="STATE", help="As in FAILED.", autocompletion=completion.states)
+    ] = None,
     limit: Annotated[int, Option(min=1, max=1_000_000)] = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the runs, the latest first: the queued, the running and the ended."""
     with open_desk(only_reads=True) as desk:
         with output.plugins_muted():
-            wanted = records.Filter(name, desk.date(name, date) if date else None, status, limit=limit)
-        evict_dead_owners(desk.repository)
-        (print_json if as_json else pages.runs)(records.runs(desk, wanted))
+            wanted = records.filter_of(desk, name, date, status, limit)
+        (print_json if as_json else pages.runs)(records.living_runs(desk, wanted))
 
 
 def show(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
@@ -90,9 +92,8 @@ def rejects(
         elif dismiss:
             _report(operations.dismiss(desk, Subject.of(execution), dismiss, reason), as_json)
         else:
-            (output.print_json_list if as_json else pages.rejects)(
-                operations.listed(desk, execution, closed_too)
-            )
+            listed = (reject.as_shown() for reject in operations.listed(desk, execution, closed_too))
+            (output.print_json_list if as_json else pages.rejects)(listed)
 
 
 def _export(desk: Desk, execution: Any, file: Path, as_json: bool) -> None:
@@ -115,10 +116,5 @@ def _report(mended: Mended, as_json: bool) -> None:
     else:
         for reject in mended.still_bad:
             say(str(reject))
-        left = f"still bad {len(mended.still_bad):,}, not edited {mended.unchanged:,}"
-        say(
-            f"written {mended.written:,}, duplicates {mended.duplicates:,}, filtered {mended.filtered:,}, "
-            f"{left}"
-        )
-    if mended.still_bad or not (mended.written or mended.duplicates or mended.filtered or mended.dismissed):
-        raise Exit(1)
+        say(str(mended))
+    raise Exit(mended.exit_status)

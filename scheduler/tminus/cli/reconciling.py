@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Option
 
-from tminus.cli.common import AsJson, Date, Parameters, Which, open_desk, subject
+from tminus.cli.options import AsJson, Date, Parameters, Which, subject
+from tminus.cli.workspace import open_desk
 from tminus.core.errors import UsageError
 lazy from tminus.cli.output import print_json, print_json_list, print_table, say
 lazy from tminus.core.accounting import Json
-lazy from tminus.core.logs import log
 lazy from tminus.operations import breaks as operations
 lazy from tminus.store.executions import instance_name
 
@@ -36,8 +36,7 @@ def breaks(
         raise UsageError("--reason goes with --resolve ID")
     with open_desk() as desk:
         days = operations.days_of(desk, subject(which, date, parameters))
-        if why := operations.staleness(desk, days):
-            log.warning(f"this result is stale, as {why}; renew it with tminus run --reload")
+        operations.warn_if_stale(desk, days)
         if changed := resolve or reopen:
             count, verb = (
                 operations.resolve(desk, days, changed, note, bool(reopen)),
@@ -48,8 +47,9 @@ def breaks(
             operations.write_report(desk, days, report)
             print_json({"file": str(report)}) if as_json else say(f"wrote {report}")
         elif as_json:
-            lines = (line | operations.whose(day) for day in days for line in day.summary)
-            print_json_list(lines if summary else operations.listed(desk, days, everything))
+            print_json_list(
+                operations.summaries(days) if summary else operations.listed(desk, days, everything)
+            )
         else:
             for day in days:
                 if len(days) > 1:

@@ -2,13 +2,12 @@
 
 import sys
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
-from tminus.cli.common import (
+from tminus.cli.options import (
     AsJson,
     At,
     Date,
@@ -20,23 +19,20 @@ from tminus.cli.common import (
     Reason,
     Reload,
     Which,
-    open_desk,
     subject,
 )
-from tminus.core.errors import Stopped, TminusError
+from tminus.cli.workspace import open_desk
 from tminus.core.status import WITH_BREAKS
 lazy from tminus.cli import output
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.cli.progress import Display
 lazy from tminus.core.accounting import Reject
-lazy from tminus.core.logs import log
 lazy from tminus.core.parameters import parse_parameters
-lazy from tminus.messaging import alerts
-lazy from tminus.messaging.relay import relay
+lazy from tminus.messaging.unserved import send_what_waits
 lazy from tminus.operations import control, running
 lazy from tminus.operations.desk import Desk, name_of
 lazy from tminus.operations.orders import Order
-lazy from tminus.runners.execute import Report
+lazy from tminus.runners.execute import Report, exit_status_of
 lazy from tminus.schedule.policy import label_of
 
 
@@ -60,7 +56,7 @@ def run(
         order = Order(name, date, first, last, given, reload, reason, files, dry_run, force, at)
         status = carry_out(desk, order, as_json)
         if not dry_run:
-            _send_alerts(desk)
+            send_what_waits(desk)
     raise Exit(status)
 
 
@@ -83,20 +79,7 @@ def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
         say(f"{total}: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
         if undone := [str(each.business_date) for each in reports if each.error and not each.was_complete]:
             say(f"not done: {', '.join(dict.fromkeys(undone))}")
-    return running.exit_status(reports, is_range=bool(order.first))
-
-
-def _send_alerts(desk: Desk) -> None:
-    """There may be no service to do it. What fails here stays in the outbox."""
-    if desk.repository.settings.alerts.targets:
-        with suppress(TminusError, Stopped), plugins_muted():
-            schedules = {name: each.schedule for name, each in desk.plugins.handlers.items()}
-            alerts.deliver(desk.repository, desk.opened_at, schedules)
-    if desk.repository.settings.broker_url:
-        try:
-            relay(desk.repository)
-        except (TminusError, Stopped) as error:
-            log.warning("messages wait in the outbox for the next run, or the service", reason=error)
+    return exit_status_of(running.gravest_error(reports, is_range=bool(order.first)))
 
 
 def _print_report(name: str, report: Report, display: Display, as_json: bool, dry_run: bool = False) -> None:
@@ -158,7 +141,8 @@ def restart(which: Which, date: Date = None, parameters: Parameters = None, as_j
         with Display() as display, plugins_muted():
             report = running.restart(desk, wanted, display)
         _print_report(desk.execution(wanted).job_name, report, display, as_json)
-        _send_alerts(desk)
+        with plugins_muted():
+            send_what_waits(desk)
     raise Exit(report.exit_status)
 
 

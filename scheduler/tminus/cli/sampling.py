@@ -8,7 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tminus.cli.common import AsJson, Date, Parameters, names, workspace_settings
+from tminus.cli import completion
+from tminus.cli.options import AsJson, Date, Parameters
+from tminus.cli.workspace import workspace_folder, workspace_settings
 lazy from tminus.cli.output import plugins_muted, print_json, print_table, say
 lazy from tminus.core.accounting import Json, Reject
 lazy from tminus.core.parameters import parse_parameters
@@ -28,7 +30,7 @@ def preview(
         Option(
             metavar="NAME",
             help="A preset, a layout or a job of this workspace, csv or xlsx.",
-            autocompletion=names,
+            autocompletion=completion.layouts,
         ),
     ] = "csv",
     date: Date = None,
@@ -39,7 +41,7 @@ def preview(
 ) -> None:
     """Read files with a layout and no database: typed rows, totals and every problem."""
     prepare_process()
-    settings = load_settings(Path(os.environ.get("TMINUS_WORKSPACE", ".")).resolve())
+    settings = load_settings(workspace_folder())
     day = parse_date(date, lambda days: Day.today() - timedelta(days)) if date else None
     with plugins_muted():
         recipe = previewing.recipe_named(layout, Path(settings.workspace), encoding)

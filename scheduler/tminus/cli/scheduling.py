@@ -7,7 +7,7 @@ lazy from collections.abc import Iterator
 
 from typer import Exit, Option
 
-from tminus.cli.common import (
+from tminus.cli.options import (
     AsJson,
     At,
     Date,
@@ -19,9 +19,9 @@ from tminus.cli.common import (
     Reason,
     Reload,
     Which,
-    open_desk,
     subject,
 )
+from tminus.cli.workspace import open_desk
 lazy from tminus import service
 lazy from tminus.cli.output import plugins_muted, print_json, say
 lazy from tminus.core.accounting import Json

@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tminus.cli.common import AsJson, open_desk
+from tminus.cli.options import AsJson
 from tminus.cli.reconciling import print_breaks
 from tminus.cli.running import carry_out
+from tminus.cli.workspace import open_desk
 from tminus.core.errors import UsageError
 lazy from tminus import service
 lazy from tminus.cli.output import print_json

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 # A reason that only the row's place in its file shows, so it holds until a person edits the row.
 LOOKS_LIKE_TOTALS = (
     "looks like a row of totals; declare it in a Layout's records, or set it aside within the skip limit "
-    "(if it is a real row, edit it for rejects --apply: quotes around a value will do)"
+    "(if it is a real row, edit it and apply it: quotes around a value will do)"
 )
 
 

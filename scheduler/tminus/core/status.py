@@ -26,7 +26,8 @@ class Purpose(StrEnum):
 
     LOAD = "load"
     RELOAD = "reload"
-    MEND = "mend"
+    APPLY = "apply"  # mended rejects
+    DISMISS = "dismiss"
     ABANDON = "abandon"
     IMPORT = "import"  # it ran in Spring Batch
 

@@ -91,7 +91,7 @@ class MultiFileReader(Reader):
             header = layout.for_mending(file.name, shape)
         try:
             block = layout.reparse(text, header, shape, line)
-            fault = "must be exactly one row; to drop it, use --dismiss" * (
+            fault = "must be exactly one row; to drop it, dismiss it" * (
                 len(block.lines) + len(block.faults) != 1
             )
         except UnicodeEncodeError as error:

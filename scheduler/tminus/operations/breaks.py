@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
+from tminus.core.logs import log
 from tminus.operations.access import NotFound, Role
 from tminus.operations.desk import Desk, Subject, checked_reason, nothing_ran, screened
 from tminus.reconcile import findings, report
@@ -60,6 +61,10 @@ def listed(desk: Desk, days: Sequence[Any], everything: bool) -> Iterator[Json]:
         )
 
 
+def summaries(days: Sequence[Any]) -> Iterator[Json]:
+    return (line | whose(day) for day in days for line in day.summary)
+
+
 def _wanted(day: Any, everything: bool) -> list[ColumnElement[bool]]:
     return [findings.of_day(day.series, day.business_date), *([] if everything else [IS_OPEN])]
 
@@ -89,6 +94,11 @@ def staleness(desk: Desk, days: Sequence[Any]) -> Any:
         duty.c.business_date == days[0].business_date, duty.c.name.in_(its_runs)
     )
     return desk.repository.db.read(lambda c: c.scalar(query.where(duty.c.stale.is_not(None)).limit(1)))
+
+
+def warn_if_stale(desk: Desk, days: Sequence[Any]) -> None:
+    if why := staleness(desk, days):
+        log.warning(f"this result is stale, as {why}; renew it with tminus run --reload")
 
 
 def resolve(desk: Desk, days: Sequence[Any], break_ids: Sequence[str], note: str | None, reopen: bool) -> int:

@@ -82,4 +82,4 @@ def of_execution(desk: Desk, row: Any) -> Json:
 def first_rejects(
     desk: Desk, row: Any, skip: int = 0, limit: int = REJECTS, closed_too: bool = False
 ) -> list[Json]:
-    return list(islice(rejects.listed(desk, row, closed_too), skip, skip + limit))
+    return [each.as_shown() for each in islice(rejects.listed(desk, row, closed_too), skip, skip + limit)]

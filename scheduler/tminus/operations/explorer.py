@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from tminus.core.accounting import Counts, Json, Reject
+from tminus.core.accounting import Counts, Json
 from tminus.operations.desk import Desk, Subject
-from tminus.store import history, rejects, tables
+from tminus.operations.rejects import StoredReject, listed
+from tminus.store import history, tables
 from tminus.store.eviction import evict_dead_owners
 lazy from tminus.batch.job import Job
 
@@ -92,13 +93,9 @@ class Explorer:
     def execution(self, execution_id: int | None) -> JobExecution:
         return self._execution(self._row(execution_id))
 
-    def rejects(self, execution_id: int | None) -> list[Reject]:
-        """The open ones of its instance."""
-        found = self._row(execution_id)
-        rows = rejects.of_instance(self._repository, found.job_name, found.job_key)
-        return [
-            Reject(row.file_name, row.line, row.column_name, row.reason, row.raw, row.masked) for row in rows
-        ]
+    def rejects(self, execution_id: int | None, *, all: bool = False) -> list[StoredReject]:
+        """The open ones of its instance, or `all`."""
+        return list(listed(self._desk, self._row(execution_id), closed_too=all))
 
     def _row(self, execution_id: int | None) -> Any:
         return self._desk.execution(Subject(str(execution_id or 0)))

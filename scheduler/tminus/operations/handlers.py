@@ -13,7 +13,7 @@ from tminus.core.errors import UsageError
 from tminus.core.status import State
 from tminus.operations import board
 from tminus.operations.desk import Desk, has_parameters, screened
-from tminus.operations.orders import Order, requests_for
+from tminus.operations.orders import Order, refuse_slips, requests_for
 from tminus.operations.overview import describe
 from tminus.operations.standing import undone_of
 from tminus.schedule import roster
@@ -79,7 +79,8 @@ def plan(desk: Desk, order: Order) -> list[Json]:
     desk.access.require(order.name)
     asked = replace(order, reason=order.reason or "not given yet")
     dates: dict[date | None, Json] = {}
-    for request in requests_for(desk, asked, desk.handler(order.name)):
+    refuse_slips(desk, order, handler := desk.handler(order.name))
+    for request in requests_for(desk, asked, handler):
         blank = {"business_date": request.business_date, "runs": 0, "complete": 0, "rows": 0}
         dates.setdefault(request.business_date, blank)["runs"] += 1
     known = [each for each in dates if each]

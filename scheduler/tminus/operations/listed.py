@@ -28,6 +28,7 @@ class _ListedPlugins(Plugins):
 
     def __init__(self, folder: Path, listing: Listing) -> None:
         super().__init__(folder, broken=dict(zip(listing.problems, listing.problems, strict=True)))
+        self.parameter_names = listing.parameter_names
         self.handlers = {
             name: Handler(name, _refuse, schedule) for name, schedule in listing.runnable.items()
         }

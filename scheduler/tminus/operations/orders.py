@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
+from difflib import get_close_matches
 from pathlib import Path
 
 from tminus.core.errors import UsageError, suggest
 from tminus.core.logs import log
-from tminus.core.parameters import ACCOUNT, BUSINESS_DATE, SHARD
+from tminus.core.parameters import ACCOUNT, BUILT_IN, BUSINESS_DATE, SHARD
 from tminus.operations.desk import Desk, checked_reason
 from tminus.schedule.handlers import Handler
 from tminus.schedule.policy import label_of, parameters_of
@@ -17,6 +18,7 @@ from tminus.store.staleness import is_account
 lazy from tminus.files.listing import checked_folder
 
 _LONGEST_RANGE = 3660  # days
+_SLIP = 0.8  # how like a declared name a slip of the pen is; "amount" and "account" are not
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,16 @@ def requests_for(desk: Desk, order: Order, handler: Handler) -> Iterator[Request
             request = schedule.request(order.name, day, planned_at, desk.user, member)
             parameters = order.parameters | request.parameters
             yield replace(request, parameters=parameters, reason=reason, files=files, **asked)  # type: ignore[arg-type]
+
+
+def refuse_slips(desk: Desk, order: Order, handler: Handler) -> None:
+    """Before a run is queued. A handler may read parameters that nothing declares, so those pass."""
+    declared = desk.plugins.parameter_names
+    known = {each.name for each in BUILT_IN} | handler.schedule.parameters.keys()
+    known |= set(declared[order.name]) if handler.is_a_job else set().union(*declared.values())
+    for name in sorted(order.parameters.keys() - known - {BUSINESS_DATE.name}):
+        if (near := get_close_matches(name, known, cutoff=_SLIP)) or handler.is_a_job:
+            raise UsageError(f"{order.name} has no parameter {name!r}; {suggest(name, near or known)}")
 
 
 def reason_for(reason: str | None, reload: bool, dry_run: bool) -> str | None:

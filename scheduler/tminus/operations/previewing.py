@@ -39,7 +39,7 @@ from tminus.presets import PRESETS
 from tminus.sql.column_types import field_of
 from tminus.sql.writer import TableWriter
 from tminus.workspace.places import plugin_modules
-from tminus.workspace.plugins import load_plugins
+from tminus.workspace.plugins import Plugins, load_plugins
 lazy from tminus.files.layouts.xlsx import Xlsx
 
 _CHUNK = 20_000
@@ -74,35 +74,36 @@ class Preview:
 
 
 def recipe_named(name: str, workspace: Path, encoding: str) -> Recipe:
-    """A job, a layout in the workspace or a preset, in that order."""
     plugins = load_plugins(workspace)
+    if name in (known := recipes(plugins, encoding)):
+        return known[name]
+    broken = (
+        f"; it may be in a plugin that cannot be imported: {plugins.problems[0]}" if plugins.broken else ""
+    )
+    raise UsageError(f"there is no layout, preset or job {name!r}; {suggest(name, known)}{broken}")
+
+
+def recipes(plugins: Plugins, encoding: str) -> dict[str, Recipe]:
+    """A job's name hides that of a layout in the workspace, which hides a preset's."""
     of_jobs = {}
     for job in plugins.jobs.values():
         for step in filter(None, map(chunk_step_in, reversed(job.steps.values()))):
             if isinstance(reader := step.input, MultiFileReader):
                 writer = step.output if isinstance(step.output, TableWriter) and not step.processors else None
                 of_jobs[job.name] = Recipe(reader.layout, as_files(reader.files), writer)
-    modules = [sys.modules[module] for module in plugin_modules(workspace) if module in sys.modules]
+    modules = [sys.modules[module] for module in plugin_modules(plugins.folder) if module in sys.modules]
     own = {
         key: value
         for module in modules
         for key, value in vars(module).items()
         if isinstance(value, Layout | BaseLayout)
     }
-    known = dict.fromkeys(("csv", "delimited"), Recipe(Delimited(encoding=encoding))) | {
-        key: Recipe(each) for key, each in PRESETS.items()
-    }
+    known = dict.fromkeys(("csv", "delimited"), Recipe(Delimited(encoding=encoding)))
+    known |= {"xlsx": Recipe(Xlsx())} | {key: Recipe(each) for key, each in PRESETS.items()}
     for key, layout in own.items():
         if PRESETS.get(key) is not layout:
             known[key] = next((each for each in of_jobs.values() if each.layout is layout), Recipe(layout))
-    if name in (known := known | of_jobs):
-        return known[name]
-    if name == "xlsx":
-        return Recipe(Xlsx())
-    broken = (
-        f"; it may be in a plugin that cannot be imported: {plugins.problems[0]}" if plugins.broken else ""
-    )
-    raise UsageError(f"there is no layout, preset or job {name!r}; {suggest(name, known)}{broken}")
+    return known | of_jobs
 
 
 def preview(

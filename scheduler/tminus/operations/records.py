@@ -19,6 +19,7 @@ from tminus.schedule.policy import label_of
 from tminus.store import history
 from tminus.store.access_tables import audit
 from tminus.store.break_tables import reconciled
+from tminus.store.eviction import evict_dead_owners
 from tminus.store.tables import counts_of, execution, instance, run
 
 PAGE = 50
@@ -31,6 +32,12 @@ class Filter:
     status: str | None = None
     before: int | None = None  # a number, at which the page before ended
     limit: int = PAGE
+
+
+def filter_of(desk: Desk, name: str | None, date: str | None, status: str | None, limit: int) -> Filter:
+    """T-2 counts in the handler's zone and calendar, if the user may see it."""
+    whose = name if name and desk.access.allows(name) else None
+    return Filter(name, desk.date(whose, date) if date else None, status, limit=limit)
 
 
 @screened
@@ -65,6 +72,12 @@ def runs(desk: Desk, wanted: Filter) -> list[Json]:
         desk, _with_status(wanted, list(State)), *run.c["id", "name", "business_date", "state"]
     )
     return list(map(run_line, _rows(desk, select(run).where(*which).order_by(run.c.id.desc()), wanted)))
+
+
+def living_runs(desk: Desk, wanted: Filter) -> list[Json]:
+    """Where no service may be there to notice that a run has died."""
+    evict_dead_owners(desk.repository)
+    return runs(desk, wanted)
 
 
 def run_line(row: Any) -> Json:

@@ -3,10 +3,12 @@
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
-from tminus.core.accounting import Json
+from tminus.core.accounting import Json, Reject
 from tminus.core.errors import BadFile, Refused, UsageError
 from tminus.core.masking import HIDDEN_LINE
 from tminus.core.spreadsheets import guarded, unguarded
@@ -21,17 +23,27 @@ _COLUMNS = ("id", "file", "line", "column", "reason", "raw")
 _LONGEST_CELL = 8 << 20
 
 
-def listed(desk: Desk, execution: Any, closed_too: bool = False, unmasked: bool = False) -> Iterator[Json]:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class StoredReject(Reject):
+    id: int
+    step: str
+    state: str
+    mended: str | None  # the text that was loaded in its place
+    note: str | None
+    closed_by: str | None
+    closed_at: datetime | None
+
+    def as_shown(self) -> Json:
+        return super().as_shown() | {"mended": HIDDEN_LINE if self.masked and self.mended else self.mended}
+
+
+def listed(desk: Desk, execution: Any, closed_too: bool = False) -> Iterator[StoredReject]:
     for row in rejects.of_instance(desk.repository, execution.job_name, execution.job_key, closed_too):
-        where = {"id": row.id, "step": row.step_name, "file": row.file_name, "line": row.line}
-        closing = {name: getattr(row, name) for name in ("state", "mended", "note", "closed_by")}
-        raw = row.raw if unmasked or not row.masked else row.masked
-        closing["mended"] = HIDDEN_LINE if row.masked and row.mended else row.mended
-        yield (
-            where
-            | {"column": row.column_name, "reason": row.reason, "raw": raw}
-            | closing
-            | {"closed_at": history.aware(row.closed_at)}
+        yield StoredReject(
+            *(row.file_name, row.line, row.column_name, row.reason, row.raw, row.masked),
+            **{name: getattr(row, name) for name in ("id", "state", "mended", "note", "closed_by")},
+            step=row.step_name,
+            closed_at=history.aware(row.closed_at),
         )
 
 
@@ -41,8 +53,9 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
     writer.writerow(_COLUMNS)
     if unmasked := desk.access.allows(execution.name, Role.OPERATOR):
         desk.record("export rejects", execution.name, execution.business_date, name_of(execution))
-    for reject in listed(desk, execution, unmasked=unmasked):
-        cells = ["" if reject[name] is None else str(reject[name]) for name in _COLUMNS]
+    for reject in listed(desk, execution):
+        values = vars(reject) if unmasked else reject.as_shown()
+        cells = ["" if values[name] is None else str(values[name]) for name in _COLUMNS]
         writer.writerow(map(guarded, cells))
         count += 1
     return count
@@ -61,7 +74,7 @@ def apply(desk: Desk, subject: Subject, file: str, content: bytes, reason: str |
         texts = _read_export(file, content)
     except BadFile as error:  # it is the caller's, and no load has failed
         raise UsageError(str(error)) from None
-    states = {_place(reject): reject["state"] for reject in listed(desk, execution, closed_too=True)}
+    states = {_place(reject): reject.state for reject in listed(desk, execution, closed_too=True)}
     for number, name, line in sorted(texts.keys() - states.keys()):
         raise UsageError(
             f"{file}: {name_of(execution)} has no reject {number} at {name}:{line}; "
@@ -72,24 +85,22 @@ def apply(desk: Desk, subject: Subject, file: str, content: bytes, reason: str |
     return mend.apply(context_of(desk, execution, reason), texts)
 
 
-def dismiss(desk: Desk, subject: Subject, numbers: list[str], reason: str | None) -> Mended:
+def dismiss(desk: Desk, subject: Subject, ids: list[str], reason: str | None) -> Mended:
     reason, execution = checked_reason(reason, "dismissing"), desk.execution(subject)
-    if not numbers:
+    if not (numbers := set(ids)):
         raise UsageError("pick at least one reject")
     places = {
-        _place(reject)
-        for reject in listed(desk, execution)
-        if "all" in numbers or str(reject["id"]) in numbers
+        _place(reject) for reject in listed(desk, execution) if "all" in numbers or str(reject.id) in numbers
     }
     if "all" in numbers and not places:
         raise Refused(f"{name_of(execution)} has no open rejects")
-    for number in sorted(set(numbers) - {"all", *(str(place[0]) for place in places)}):
+    for number in sorted(numbers - {"all", *(str(place[0]) for place in places)}):
         raise UsageError(f"{name_of(execution)} has no open reject {number}; tminus rejects lists them")
     return mend.dismiss(context_of(desk, execution, reason), places)
 
 
-def _place(reject: Json) -> Place:
-    return reject["id"], reject["file"], reject["line"]
+def _place(reject: StoredReject) -> Place:
+    return reject.id, reject.file, reject.line
 
 
 def _read_export(file: str, content: bytes) -> dict[Place, str]:
@@ -108,7 +119,7 @@ def _read_export(file: str, content: bytes) -> dict[Place, str]:
             continue
         if {"id", "file", "line"} <= set(header):
             return _read_rows(file, reader, header)
-    raise BadFile(file, "needs the columns id, file, line and raw, as rejects --export writes them")
+    raise BadFile(file, "needs the columns id, file, line and raw, as an export of the rejects has them")
 
 
 def _read_rows(file: str, reader: Any, header: list[str]) -> dict[Place, str]:

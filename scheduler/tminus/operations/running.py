@@ -8,12 +8,12 @@ from typing import Any
 from tminus.batch.context import Watcher
 from tminus.batch.launcher import JobResult
 from tminus.core.accounting import Json
-from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError
+from tminus.core.errors import AlreadyComplete, Refused, Stopped, TminusError, UsageError, without_flags
 from tminus.core.logs import log
 from tminus.core.status import Purpose, State, Status
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk, Subject, name_of
-from tminus.operations.orders import Order, requests_for
+from tminus.operations.orders import Order, refuse_slips, requests_for
 from tminus.runners.execute import Report, execute, log_ending, logging_for, record_ending, worst
 from tminus.schedule import queue
 from tminus.schedule.handlers import Handler
@@ -37,16 +37,19 @@ def run(desk: Desk, order: Order, watcher: Watcher) -> Iterator[Report]:
 
 
 def dry_run(desk: Desk, order: Order) -> list[Json]:
-    """The lines of `tminus run --dry-run --json`, with the first bad rows of each job."""
-    return [
-        {"name": order.name, **report.as_json(), "dry_run": True}
-        | {"bad_rows": [row.as_shown() for result in report.results for row in result.bad_rows]}
-        for report in run(desk, replace(order, dry_run=True), Watcher())
-    ]
+    order = replace(order, dry_run=True)
+    return [line_for_a_program(order, report) for report in run(desk, order, Watcher())]
+
+
+def line_for_a_program(order: Order, report: Report) -> Json:
+    """That of `tminus run --json`. A dry run's has only the first bad rows of each job."""
+    line = {"name": order.name, **report.as_json(), "message": without_flags(report.message)}
+    bad_rows = [row.as_shown() for result in report.results for row in result.bad_rows]
+    return line | {"dry_run": True, "bad_rows": bad_rows} if order.dry_run else line
 
 
 def trigger(desk: Desk, order: Order, key: str = "") -> list[Json]:
-    handler = desk.handler(order.name)
+    refuse_slips(desk, order, handler := desk.handler(order.name))
     return _queue(desk, handler, list(requests_for(desk, order, handler)), key)
 
 
@@ -64,10 +67,10 @@ def _queue(desk: Desk, handler: Handler, requests: list[Request], key: str = "")
     ]
 
 
-def exit_status(reports: list[Report], is_range: bool) -> int:
+def gravest_error(reports: list[Report], is_range: bool) -> BaseException | None:
     """Among several, those that were complete are passed over."""
     passes_over = is_range or not all(report.was_complete for report in reports)
-    return worst([0 if passes_over and report.was_complete else report.exit_status for report in reports])
+    return worst([each.error for each in reports if each.error and not (passes_over and each.was_complete)])
 
 
 def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:

@@ -43,7 +43,9 @@ def listing(workspace: str) -> Listing:
     for path in plugin_files(Path(workspace)):
         compileall.compile_file(path, quiet=2, force=True, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
     plugins = load_plugins(Path(workspace))
-    found = Listing(problems=plugins.problems, code=code_digest(Path(workspace)))
+    found = Listing(
+        parameter_names=plugins.parameter_names, problems=plugins.problems, code=code_digest(Path(workspace))
+    )
     for name in plugins.names:
         with suppress(UsageError):
             if (handler := plugins.handler(name)).is_a_job:

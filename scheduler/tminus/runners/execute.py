@@ -110,8 +110,8 @@ def exit_status_of(error: BaseException | None) -> int:
     return error.exit_status if isinstance(error, TminusError) else int(error is not None)
 
 
-def worst(statuses: list[int]) -> int:
-    return max(statuses, key=_GRAVITY.index)
+def worst(errors: list[BaseException]) -> BaseException | None:
+    return max(errors, key=lambda error: _GRAVITY.index(exit_status_of(error)), default=None)
 
 
 def execute(
@@ -232,5 +232,5 @@ def _verdict(raised: BaseException | None, results: list[JobResult]) -> BaseExce
     errors = [raised] if raised else []
     errors += [result.error for result in latest.values() if result.error and not result.is_complete]
     if errors:
-        return max(errors, key=lambda error: _GRAVITY.index(exit_status_of(error)))
+        return worst(errors)
     return results[0].error if results and all(result.error for result in results) else None

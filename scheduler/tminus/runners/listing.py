@@ -9,6 +9,7 @@ class Listing(msgspec.Struct):
     schedules: dict[str, Schedule] = {}  # of the handlers that can be used
     modules: dict[str, str] = {}  # where each of them is
     jobs: list[str] = []  # those that can be run by their own name
+    parameter_names: dict[str, list[str]] = {}  # by job
     problems: list[str] = []
     code: str = ""  # a digest, by which a worker's can be told from the service's
 

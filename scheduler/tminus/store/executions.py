@@ -228,7 +228,7 @@ def _name_for(connection: Connection, cause: Cause, instance: Any) -> Any:
     """Mending or abandoning belongs to the handler that did the load."""
     if cause.run_id is not None:
         return connection.scalar(select(tables.run.c.name).filter_by(id=cause.run_id))
-    if cause.purpose in (Purpose.MEND, Purpose.ABANDON):
+    if cause.purpose in (Purpose.APPLY, Purpose.DISMISS, Purpose.ABANDON):
         earlier = select(tables.execution.c.name).filter_by(job_execution_id=instance.job_execution_id)
         return connection.scalar(earlier)
     return None
@@ -258,7 +258,7 @@ def refuse_if_not_due(
         raise AlreadyRunning(
             f"{name} is already running, as execution {running.job_execution_id} on {running.host}"
         )
-    if purpose == Purpose.MEND and instance.state != State.COMPLETED:
+    if purpose in (Purpose.APPLY, Purpose.DISMISS) and instance.state != State.COMPLETED:
         raise Refused(f"{name} is {instance.state.lower()}; complete it before you close its rejects")
     if purpose == Purpose.LOAD and instance.state in SETTLED:
         refusal = AlreadyComplete if instance.state == State.COMPLETED else Refused

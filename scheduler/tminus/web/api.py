@@ -10,7 +10,7 @@ from fastapi import APIRouter, Form, Query, Response, UploadFile
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from tminus.core.errors import Refused, without_flags
+from tminus.core.errors import Refused
 from tminus.core.logs import printable
 from tminus.files.packing.scratch import scratch_folder
 from tminus.operations import board, breaks, control, details, handlers, records, rejects, running, steering
@@ -35,6 +35,7 @@ from tminus.web.rendering import JsonResponse
 from tminus.web.visitors import (
     AdministeredHandler,
     AtDesk,
+    LoginFirst,
     OperatedExecution,
     OperatedHandler,
     OperatedRun,
@@ -106,10 +107,9 @@ def dry_run(desk: AtDesk, asked: RunBody) -> Response:
         raise Refused(f"{_MOST_DRY_RUNS} dry runs are under way; ask again when one has ended")
     try:
         desk.record("dry run", asked.name, None, asked.date, asked.first, asked.last, asked.at)
-        lines = in_a_child(desk, running.dry_run, asked.as_order(), seconds=timeout)
+        return JsonResponse(in_a_child(desk, running.dry_run, asked.as_order(), seconds=timeout))
     finally:
         _dry_runs.release()
-    return JsonResponse([line | {"message": without_flags(line["message"])} for line in lines])
 
 
 @router.post("/runs", status_code=_ACCEPTED)
@@ -181,17 +181,20 @@ def list_rejects(
 
 @router.post("/executions/{number}/rejects/dismiss")
 def dismiss_rejects(desk: AtDesk, row: OperatedExecution, how: Dismissing) -> Response:
-    numbers = ["all"] if how.ids == "all" else list(map(str, how.ids))
-    return JsonResponse(in_a_child(desk, rejects.dismiss, Subject.of(row), numbers, how.reason).as_json())
+    return JsonResponse(in_a_child(desk, rejects.dismiss, Subject.of(row), how.ids, how.reason).as_json())
 
 
-@router.post("/executions/{number}/rejects/apply")
 def apply_rejects(
     desk: AtDesk, row: OperatedExecution, file: UploadFile, reason: Annotated[Text, Form()] = None
 ) -> Response:
     """Loads the mended rows of a rejects.csv."""
     name, content = printable(file.filename or "the file")[:200], file.file.read()
     return JsonResponse(in_a_child(desk, rejects.apply, Subject.of(row), name, content, reason).as_json())
+
+
+router.add_api_route(
+    "/executions/{number}/rejects/apply", apply_rejects, methods=["POST"], route_class_override=LoginFirst
+)
 
 
 @router.get("/executions/{number}/rejects.csv")

@@ -1,7 +1,8 @@
 """What pages and the API are sent, checked."""
 
 import datetime
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated
 
 from fastapi import Depends, Query
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -89,7 +90,11 @@ class Stopping(BaseModel):
 
 
 class Dismissing(Why):
-    ids: Annotated[list[int] | Literal["all"], Field(description="Of rejects.")]
+    ids: Annotated[
+        list[Annotated[str, Field(pattern=r"^\w{1,19}$", coerce_numbers_to_str=True)]],
+        BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
+        Field(description='Of rejects, or "all".'),
+    ]
 
 
 class Resolving(Why):
@@ -107,9 +112,8 @@ class _Wanted(BaseModel):
 
 
 def _filter(desk: AtDesk, given: Annotated[_Wanted, Query()]) -> records.Filter:
-    name = given.name if given.name and desk.access.allows(given.name) else None
-    day = desk.date(name, given.date) if given.date else None
-    return records.Filter(given.name, day, given.status, given.before, given.limit)
+    wanted = records.filter_of(desk, given.name, given.date, given.status, given.limit)
+    return replace(wanted, before=given.before)
 
 
 Filtered = Annotated[records.Filter, Depends(_filter)]

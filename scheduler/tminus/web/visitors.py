@@ -1,9 +1,12 @@
 """Who is asking, and the lookups that also authorise."""
 
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from itsdangerous import Signer
 
@@ -15,7 +18,8 @@ from tminus.operations.users import Identity, TokenKind
 from tminus.web.site import Site
 
 LOGIN_COOKIE = "tminus_login"
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_sent_bearer = HTTPBearer(auto_error=False)
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_sent_bearer)]
 _Number = Annotated[int, Path(ge=0, lt=1 << 63)]
 
 
@@ -45,14 +49,33 @@ async def sent_csrf(request: Request) -> str:
     return str((await request.form()).get("csrf", "")) if is_form else request.headers.get("x-csrf-token", "")
 
 
-def _visitor(request: Request, bearer: _Bearer, csrf: Annotated[str, Depends(sent_csrf)]) -> Visitor:
+def _identified(request: Request, bearer: _Bearer) -> tuple[Identity, str]:
+    """With the secret that it was known by."""
     site: Site = request.app.state.site
     secret = bearer.credentials if bearer else request.cookies.get(LOGIN_COOKIE, "")
     if not (
         identity := users.identify(site.repository.db, secret, TokenKind.API if bearer else TokenKind.LOGIN)
     ):
         raise NotLoggedIn("send Authorization: Bearer TOKEN, with a token from tminus user token NAME")
-    desk = site.desk(f"{identity.name} ({'API' if bearer else 'console'})", identity.access)
+    return identity, secret
+
+
+class LoginFirst(APIRoute):
+    """For uploads. FastAPI would read a stranger's whole body before it asks who that is."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        answer = super().get_route_handler()
+
+        async def answer_if_known(request: Request) -> Response:
+            await run_in_threadpool(_identified, request, await _sent_bearer(request))
+            return await answer(request)
+
+        return answer_if_known
+
+
+def _visitor(request: Request, bearer: _Bearer, csrf: Annotated[str, Depends(sent_csrf)]) -> Visitor:
+    identity, secret = _identified(request, bearer)
+    desk = request.app.state.site.desk(f"{identity.name} ({'API' if bearer else 'console'})", identity.access)
     request.state.visitor = visitor = Visitor(identity, desk, csrf_for(secret))
     if not bearer and request.method not in ("GET", "HEAD"):
         check_csrf(secret, csrf)

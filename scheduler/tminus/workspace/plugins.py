@@ -3,6 +3,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,11 @@ class Plugins:
     @property
     def names(self) -> list[str]:
         return sorted({*self.handlers, *self.jobs})
+
+    @cached_property
+    def parameter_names(self) -> dict[str, list[str]]:
+        """By job."""
+        return {name: [each.name for each in job.parameters] for name, job in self.jobs.items()}
 
     @property
     def problems(self) -> list[str]:
@@ -88,7 +94,8 @@ def launching(job: Job) -> Handler:
 
 def load_plugins(folder: Path) -> Plugins:
     plugins = Plugins(folder)
-    for module, place in plugin_modules(folder).items():
+    _refuse_a_second_workspace(places := plugin_modules(folder))
+    for module, place in places.items():
         plugins.add_module(module, place)
     needs = {name: found.schedule.after for name, found in plugins.handlers.items() if found.schedule.after}
     named = {name for names in needs.values() for name in names}
@@ -110,6 +117,17 @@ def load_handler(folder: Path, name: str, module: str | None) -> Handler:
         if name in plugins.handlers:
             return plugins.handler(name)
     return load_plugins(folder).handler(name)
+
+
+def _refuse_a_second_workspace(places: dict[str, Path | str]) -> None:
+    """Python would hand us the first one's modules, and so run its jobs."""
+    for module, place in places.items():
+        imported = getattr(sys.modules.get(module), "__file__", None)
+        if imported and isinstance(place, Path) and Path(imported).resolve() != place.resolve():
+            raise UsageError(
+                f"cannot import {place}, as this process has {module} from {imported}; "
+                "give each workspace a process of its own"
+            )
 
 
 def _mentions_handler(path: Path, name: str) -> bool:

@@ -1,12 +1,9 @@
 """A reload's chunks on their way into the stage table, and out again."""
 
 import json
-from bisect import bisect_right
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
-from itertools import accumulate
 
 import pyarrow as pa
 from sqlalchemy import Connection
@@ -14,12 +11,12 @@ from sqlalchemy import Connection
 from tminus.batch.chunks import Chunk, Origin, Outcome, Sink
 from tminus.batch.load import Load
 from tminus.batch.retrigger.ahead import read_ahead
+from tminus.batch.retrigger.joining import joined, runs_of
 from tminus.batch.values.items import to_batch
 from tminus.core.accounting import Json
 from tminus.store import stage
 
 _MOST_JOINED = 10
-_JOINED_BYTES = 8 << 20
 
 
 class StageSink(Sink):
@@ -50,35 +47,7 @@ def staged_chunks(load: Load) -> Generator[Chunk]:
 
     sensitive = load.reader.sensitive
     chunks = map(unpack, stage.chunks(load.database, load.journal.current))
-    # A swap has one connection, whose server is idle between chunks. Users' code gets the size that it set.
-    has_user_code = load.step.processors or load.writer.calls_user_code
-    return read_ahead(chunks if has_user_code else map(_joined, _runs(chunks)))
-
-
-def _runs(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
-    run: list[Chunk] = []
-    for chunk in chunks:
-        if run and (
-            len(run) == _MOST_JOINED
-            or (len(run) + 1) * to_batch(chunk.rows).nbytes > _JOINED_BYTES
-            or chunk.typed_for is not run[0].typed_for
-            or to_batch(chunk.rows).schema != to_batch(run[0].rows).schema
-        ):
-            yield run
-            run = []
-        run.append(chunk)
-    if run:
-        yield run
-
-
-def _joined(run: list[Chunk]) -> Chunk:
-    starts, origins = [0, *accumulate(len(chunk.rows) for chunk in run)], [chunk.origin for chunk in run]
-
-    def origin(row: int) -> Origin:
-        which = bisect_right(starts, row) - 1
-        return origins[which](row - starts[which])
-
-    return replace(run[0], rows=pa.concat_batches([chunk.rows for chunk in run]), origin=origin)
+    return read_ahead(map(joined, runs_of(load, chunks, _MOST_JOINED)))
 
 
 def _packed(rows: pa.RecordBatch) -> bytes:

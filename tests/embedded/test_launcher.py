@@ -119,9 +119,20 @@ def test_a_correction_is_tried_loaded_and_mended(launcher, tmp_path):
     assert launcher.export_rejects(number, export) == 2
     export.write_bytes(export.read_bytes().replace(b",bad", b",2"))
     assert launcher.apply_rejects(number, export, reason="asked the bank").written == 1
+    with pytest.raises(TminusError, match=r"written 0, .* not edited 1"):
+        launcher.apply_rejects(number, export, reason="again")
     with pytest.raises(UsageError, match='dismissing needs "reason"'):
-        launcher.dismiss_rejects(number, reason="")
-    assert launcher.dismiss_rejects(number, reason="no row") == 1
+        launcher.dismiss_rejects(number, "all", reason="")
+    [left] = launcher.rejects(number)
+    assert launcher.dismiss_rejects(number, [left.id], reason="no row").dismissed == 1
+    assert [each.state for each in launcher.rejects(number, all=True)] == ["applied", "dismissed"]
+    assert [each["action"] for each in launcher.audit()] == [
+        "dismiss",
+        "apply",
+        "apply",
+        "export rejects",
+        "load",
+    ]
     assert launcher.instances(job)[0].open_rejects == 0
 
 
@@ -147,8 +158,9 @@ def test_a_masked_export_mends_nothing_and_a_reload_warns_of_what_was_mended(lau
     launcher.export_rejects(number, export)
     edited = export.read_bytes().replace(b",bad", b",2")
     export.write_bytes(edited.replace(b"411111111111", b"*" * 12))
-    assert "masked" in launcher.apply_rejects(number, export, reason="x").still_bad[0].reason
+    assert "masked" in launcher.apply_rejects(number, export, reason="x", check=False).still_bad[0].reason
     export.write_bytes(edited)
     assert launcher.apply_rejects(number, export, reason="x").written == 1
+    assert "41111" not in repr(launcher.rejects(number, all=True))
     launcher.run(job, {"date": DAY}, reload=True, dry_run=True)
     assert "mended by hand" in capsys.readouterr().err

@@ -2,30 +2,33 @@
 
 import contextvars
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from tminus.batch.code.statements import query
 from tminus.batch.context import Options, Watcher
 from tminus.batch.job import Job
 from tminus.batch.launcher import JobResult, launch
-from tminus.core.errors import Stopped, TminusError, UsageError, without_flags
+from tminus.core.errors import TminusError, UsageError
 from tminus.core.logs import recording
 from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.settings import load_settings
 from tminus.core.status import Purpose, Status
+from tminus.embedded.commands import Commands, checked_parameters, one_or_many
+from tminus.embedded.wording import catchable, in_a_programs_words, reword
 from tminus.operations import control, rejects
 from tminus.operations.desk import Desk, Subject
-from tminus.operations.explorer import Explorer, JobExecution
+from tminus.operations.explorer import JobExecution
 from tminus.operations.orders import reason_for
 from tminus.store import history
 from tminus.store.repository import DEFAULT, Repository
-from tminus.workspace.plugins import Plugins, load_plugins
+from tminus.workspace.plugins import Plugins
+lazy from tminus.batch.retrigger.abandon import Abandoned
 lazy from tminus.batch.retrigger.mend import Mended
 lazy from tminus.files.listing import checked_folder
 
@@ -43,13 +46,13 @@ class Started:
         return _checked(self._outcome.result(timeout), check)
 
 
-class Launcher(Explorer):
+class Launcher(Commands):
     """`settings` override those of the workspace's tminus.toml, if there is one, and of the environment."""
 
     def __init__(self, workspace: str | Path = ".", *, jobs: Sequence[Job] = (), **settings: Any) -> None:
         """It knows these `jobs`, those that it has launched, and the workspace's."""
         super().__init__(Desk(Repository(load_settings(Path(workspace), **settings))))
-        self._plugins = self._desk.plugins = Plugins(Path(workspace), {job.name: job for job in jobs})
+        self._jobs = {job.name: job for job in jobs}
         self._threads: list[threading.Thread] = []
 
     def run(
@@ -64,11 +67,9 @@ class Launcher(Explorer):
         dry_run: bool = False,
     ) -> JobResult:
         """Raises unless the job completes now. Without `check`, the result holds the error."""
-        with _in_a_programs_words():
-            reason, folder = (
-                reason_for(reason, reload, dry_run),
-                checked_folder(Path(files)) if files else None,
-            )
+        with in_a_programs_words():
+            reason = reason_for(reason, reload, dry_run)
+            folder = checked_folder(Path(files)) if files else None
         options = Options(self._desk.user, reload=reload, reason=reason, files=folder, dry_run=dry_run)
         return _checked(self._launch(job, parameters, options), check)
 
@@ -91,9 +92,9 @@ class Launcher(Explorer):
             _checked(outcome.result(), check=True)
         return Started(numbered.execution_id or 0, outcome)
 
-    def stop(self, execution_id: int) -> JobExecution:
+    def stop(self, execution_id: int, *, force: bool = False) -> JobExecution:
         """At its next chunk boundary, on whichever machine it runs. Waits a few seconds for that."""
-        control.stop(self._desk, Subject.of(self._row(execution_id)), force=False)
+        control.stop(self._desk, Subject.of(self._row(execution_id)), force)
         return self.execution(execution_id)
 
     def restart(
@@ -107,29 +108,31 @@ class Launcher(Explorer):
         )
         return self.run(self._job_of(found), given, check=check, reload=is_reload, reason=found.reason)
 
+    @in_a_programs_words()
     def abandon(
         self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None
-    ) -> int:
-        """Returns how many rows it leaves."""
-        with _in_a_programs_words():
-            _name, result = control.abandon(self._desk, self._with_its_job(execution_id), remove_rows, reason)
-        return result.rows_left
+    ) -> Abandoned:
+        return control.abandon(*self._with_its_job(execution_id), remove_rows, reason)[1]
 
     def export_rejects(self, execution_id: int | None, file: str | Path) -> int:
         """Writes the open ones for editing, and returns how many."""
         return rejects.export_to(self._desk, self._row(execution_id), Path(file))
 
-    def apply_rejects(self, execution_id: int | None, file: str | Path, *, reason: str) -> Mended:
-        """Loads the mended rows of an export."""
-        with _in_a_programs_words():
-            return rejects.apply(
-                self._desk, self._with_its_job(execution_id), str(file), Path(file).read_bytes(), reason
-            )
+    @in_a_programs_words()
+    def apply_rejects(
+        self, execution_id: int | None, file: str | Path, *, reason: str, check: bool = True
+    ) -> Mended:
+        """Loads an export's mended rows. With `check`, it then raises if any is still bad, or none loads."""
+        mended = rejects.apply(*self._with_its_job(execution_id), str(file), Path(file).read_bytes(), reason)
+        if check and mended.exit_status:
+            raise TminusError("; ".join(map(str, (mended, *mended.still_bad[:1]))))
+        return mended
 
-    def dismiss_rejects(self, execution_id: int | None, *, reason: str) -> int:
-        """Closes all that are open, and returns how many."""
-        with _in_a_programs_words():
-            return rejects.dismiss(self._desk, self._with_its_job(execution_id), ["all"], reason).dismissed
+    @in_a_programs_words()
+    def dismiss_rejects(
+        self, execution_id: int | None, ids: Sequence[int] | int | Literal["all"], *, reason: str
+    ) -> Mended:
+        return rejects.dismiss(*self._with_its_job(execution_id), one_or_many(ids), reason)
 
     def query(self, sql: str, /, database: str = DEFAULT, **values: Any) -> list[Any]:
         """The rows of a query. Nothing that it changes is kept."""
@@ -148,17 +151,17 @@ class Launcher(Explorer):
         self.close()
 
     def _job_of(self, execution: Any) -> Job:
-        name, known = execution.job_name, self._plugins.jobs
-        workspace = Path(self._repository.settings.workspace)
-        if not (job := known.get(name) or load_plugins(workspace).jobs.get(name)):
+        name = execution.job_name
+        if not (job := self._jobs.get(name) or self._desk.plugins.jobs.get(name)):
             raise UsageError(
                 f"neither this launcher nor its workspace has the job {name!r}; give it in jobs=[...]"
             )
-        return known.setdefault(name, job)
+        return job
 
-    def _with_its_job(self, execution_id: int | None) -> Subject:
-        self._job_of(found := self._row(execution_id))
-        return Subject.of(found)
+    def _with_its_job(self, execution_id: int | None) -> tuple[Desk, Subject]:
+        job, desk = self._job_of(found := self._row(execution_id)), Desk(self._repository)
+        desk.plugins = Plugins(Path(self._repository.settings.workspace), {job.name: job})
+        return desk, Subject.of(found)
 
     def _is_latest(self, execution: Any) -> bool:
         latest = self._desk.latest_attempt(Subject.of(execution))
@@ -166,16 +169,14 @@ class Launcher(Explorer):
 
     def _launch(self, job: Job, parameters: Mapping[str, Any] | None, options: Options) -> JobResult:
         if not isinstance(job, Job):
-            raise UsageError(f"a Launcher takes a Job, found {job!r}")
-        if not isinstance(parameters, Mapping | None):
-            raise UsageError(f'parameters are a dict, as in {{"date": "2026-01-02"}}, found {parameters!r}')
-        self._plugins.jobs[job.name] = job
+            raise UsageError(f"this takes a Job, found {job!r}; to run by name, use run_handler")
+        parameters, self._jobs[job.name] = checked_parameters(parameters), job
         # With a lease of its own: one that is lost must not take later launches with it.
         with (
             Repository(self._repository.settings) as repository,
             nullcontext() if options.dry_run else recording(repository.logs.add),
         ):
-            return launch(job, self._dated(job, parameters or {}), repository, options)
+            return launch(job, self._dated(job, parameters), repository, options)
 
     def _dated(self, job: Job, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
         """T-2 counts from this machine's date. A job has no zone, so its future is that of every zone."""
@@ -197,23 +198,8 @@ class _Numbered(Watcher):
         self.known.set()
 
 
-def _reword(error: BaseException | None) -> None:
-    if isinstance(error, TminusError):
-        error.args = (without_flags(str(error)),)
-
-
-@contextmanager
-def _in_a_programs_words() -> Iterator[None]:
-    try:
-        yield
-    except TminusError as error:
-        _reword(error)
-        raise
-
-
 def _checked(result: JobResult, check: bool) -> JobResult:
-    _reword(result.error)
+    reword(result.error)
     if check and result.error:
-        # Stopped is no Exception, and would end the caller's program.
-        raise TminusError(str(result.error)) if isinstance(result.error, Stopped) else result.error
+        raise catchable(result.error)
     return result

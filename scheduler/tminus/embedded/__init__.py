@@ -1,0 +1,1 @@
+"""tminus inside a user's program."""
