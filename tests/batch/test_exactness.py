@@ -8,8 +8,9 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from tests.batch.test_user_code import Model, Plain, stored, table
-from tests.support.steps import DAY, job_of
+from tests.batch.payments import Model, Plain, stored, table
+from tests.support.office import DAY
+from tests.support.steps import job_of
 from tminus import ChunkStep, Delimited, MultiFileReader, TableWriter
 from tminus.layouts import JsonLines, Parquet
 from tminus.readers import ItemReader, QueryReader

@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.steps import DAY, job_of
+from tests.support.office import DAY
+from tests.support.steps import job_of
 from tminus import ChunkStep, Job, Tasklet
 from tminus.batch.flows.routes import best_pattern
 from tminus.errors import UsageError

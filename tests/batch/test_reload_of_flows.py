@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import Column, Date, Integer, MetaData, Table
 
-from tests.support.steps import DAY
+from tests.support.office import DAY
 from tminus import ChunkStep, Job, MultiFileReader, TableWriter, Tasklet
 from tminus.readers import ItemReader, QueryReader
 from tminus.steps import Counts, Decider

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pydantic
 import pytest
 
-from tests.batch.test_user_code import stored, table
-from tests.support.steps import DAY, failing_on, job_of
+from tests.batch.payments import stored, table
+from tests.support.office import DAY
+from tests.support.steps import failing_on, job_of
 from tminus import ChunkStep, TableWriter
 from tminus.errors import BadItem
 from tminus.layouts import FixedWidth

@@ -1,34 +1,22 @@
 """Processors, function writers, iterables, and what becomes of their errors."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import Column, Date, MetaData, Numeric, String, Table
 
-from tests.support.steps import DAY, failing_on
+from tests.batch.payments import Model, Plain, stored, table
+from tests.support.office import DAY
+from tests.support.steps import failing_on
 from tminus import ChunkStep, MultiFileReader, TableWriter
 from tminus.errors import BadItem
 from tminus.readers import ItemReader
 from tminus.steps import Counts, Listener, PerBatch, Retry
 from tminus.testing import run_step
 from tminus.writers import FileWriter, RoutingWriter, SqlWriter
-
-
-def table(name="t"):
-    return Table(
-        name,
-        MetaData(),
-        Column("business_date", Date, primary_key=True),
-        Column("id", String(4), primary_key=True),
-        Column("amount", Numeric(8, 2)),
-    )
-
 
 FILES = {"a.csv": "ID;Amount\n007;1,50\n2;2,00\n3;-3,00\n"}
 
@@ -38,21 +26,6 @@ def process(processor, files=FILES, **options):
         "s", reader=MultiFileReader("a.csv"), processor=processor, writer=TableWriter(table()), skip_limit=9
     )
     return run_step(step, DAY, files=files, **options)
-
-
-def stored(trial, name="t"):
-    return {key: Decimal(amount) for key, amount in trial.query(f"SELECT id, amount FROM {name}")}
-
-
-@dataclass
-class Plain:
-    id: str
-    amount: Decimal
-
-
-class Model(pydantic.BaseModel):
-    id: str
-    amount: Decimal = pydantic.Field(gt=-100)
 
 
 def by_dict(item):

@@ -8,8 +8,9 @@ from datetime import date, timedelta
 import pytest
 from sqlalchemy import Column, Date, MetaData, Numeric, String, Table
 
+from tests.support.office import DAY
 from tests.support.sql import query
-from tests.support.steps import DAY, job_of
+from tests.support.steps import job_of
 from tests.support.workspace import environment
 from tminus import ChunkStep, Job, Launcher, MultiFileReader, TableWriter, Tasklet
 from tminus.errors import Refused, TminusError, UsageError

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.presets import makers
+from tests.support.office import DAY
 from tests.support.reading import look, step_for, write
 from tminus import Fetch
 from tminus.errors import UsageError
@@ -34,7 +35,6 @@ from tminus.presets import PRESETS
 from tminus.testing import run_step
 
 PLAIN = Layout([Text("id"), Money("amount")], key=["id"])
-DAY = "2026-01-02"
 
 
 @pytest.mark.parametrize(

@@ -9,25 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.office import DAY, lines
+from tests.support.office import DAY, LAUNCHES, lines
 from tests.support.workspace import wait_until
 
-LAUNCHES = "run.launch(pay, JobParameters(date=run.business_date))"
 SPAWNS_AND_HANGS = """
         import subprocess, os
         note(os.getpid(), subprocess.Popen(["sleep", "600"]).pid)
         gate()
 """
-
-
-def define_handler(office, options="", body=LAUNCHES, name="pay"):
-    source = f"""
-    from jobs.pay import pay
-    @handler("{name}", zone="UTC", {options})
-    def work(run):
-        {body.strip()}
-    """
-    office.define(source, f"handlers/{name}.py")
 
 
 def is_alive(pid):
@@ -41,7 +30,7 @@ def ends_as(office, *states):
 
 def test_late_files_are_polled_for_and_leave_one_wait_in_the_history(each_office):
     office = each_office
-    define_handler(office, "poll=0.1")
+    office.define_handler("poll=0.1")
     service = office.serve()
     assert office.ask("trigger")["status"] == "QUEUED"
     wait_until(lambda: office.query("SELECT id FROM tminus_run WHERE waits >= 3"))
@@ -55,7 +44,7 @@ def test_late_files_are_polled_for_and_leave_one_wait_in_the_history(each_office
 @pytest.mark.parametrize("database_kind", ["sqlite", "postgresql"])
 def test_a_timeout_ends_the_process_and_all_that_it_started(each_office):
     office = each_office
-    define_handler(office, "timeout=1, retries=1, retry_delay=0.1", SPAWNS_AND_HANGS)
+    office.define_handler("timeout=1, retries=1, retry_delay=0.1", SPAWNS_AND_HANGS)
     office.write("gate", "")
     office.serve()
     office.ask("trigger")
@@ -66,7 +55,7 @@ def test_a_timeout_ends_the_process_and_all_that_it_started(each_office):
 
 def test_a_kill_is_final(each_office):
     office = each_office
-    define_handler(office, "retries=5", SPAWNS_AND_HANGS)
+    office.define_handler("retries=5", SPAWNS_AND_HANGS)
     office.write("gate", "")
     office.serve()
     office.ask("trigger")
@@ -84,7 +73,7 @@ def test_a_timeout_ends_a_run_that_holds_sqlites_write_lock(office):
             gate()
         pay = Job("pay", Tasklet("hang", hang))
     """)
-    define_handler(office, "timeout=2")
+    office.define_handler("timeout=2")
     office.write("gate", "")
     office.serve()
     office.ask("trigger")
@@ -92,7 +81,7 @@ def test_a_timeout_ends_a_run_that_holds_sqlites_write_lock(office):
 
 
 def test_a_later_run_covers_an_earlier(office):
-    define_handler(office, "block='cover'", "gate()")
+    office.define_handler("block='cover'", "gate()")
     gate = office.write("gate", "")
     office.serve()
     office.ask("trigger")
@@ -113,7 +102,7 @@ def test_a_retry_resumes_the_job(office):
             return item
         pay = Job("pay", load(processor=once))
     """)
-    define_handler(office, "retries=1, retry_delay=0.1")
+    office.define_handler("retries=1, retry_delay=0.1")
     office.deliver(lines(1, 2, 3))
     office.serve()
     office.ask("trigger")
@@ -151,7 +140,7 @@ def test_a_source_gets_no_more_runs_at_once_than_it_allows(office):
             note("in"); time.sleep(0.3); note("out")
         pay = Job("pay", Tasklet("t", stay), listeners=[files], parameters=[BUSINESS_DATE, ACCOUNT])
     """)
-    define_handler(office, "accounts=list('abcd')")
+    office.define_handler("accounts=list('abcd')")
     office.settings["TMINUS_SOURCES__BANK__MAX_RUNS"] = "1"
     office.deliver(lines(1))
     office.serve()
@@ -162,14 +151,14 @@ def test_a_source_gets_no_more_runs_at_once_than_it_allows(office):
 
 def test_a_broken_edit_raises_an_alert_and_costs_no_fire(office, webhook):
     office.settings["TMINUS_ALERTS__URLS"] = f"json://{webhook.address}"
-    define_handler(office, "every=1", "note('old', run.planned_at.timestamp())")
+    office.define_handler("every=1", "note('old', run.planned_at.timestamp())")
     office.serve()
     wait_until(office.notes)
     office.write("handlers/pay.py", "def work(:")
     wait_until(lambda: webhook.alerts)
     assert "pay.py:1: SyntaxError" in webhook.alerts[0]["message"]
-    define_handler(office, "every=1", "note('new', run.planned_at.timestamp())")
-    define_handler(office, "every=1", "open('added', 'w')", name="added")
+    office.define_handler("every=1", "note('new', run.planned_at.timestamp())")
+    office.define_handler("every=1", "open('added', 'w')", name="added")
     wait_until(lambda: (office.folder / "added").exists() and len(webhook.alerts) == 2)
     wait_until(lambda: set(office.run_states()[:-4]) == {"COMPLETED"})
     assert webhook.titles == ["a plugin is broken", "the plugins work again"]
@@ -181,7 +170,7 @@ def test_a_broken_edit_raises_an_alert_and_costs_no_fire(office, webhook):
 @pytest.mark.parametrize("database_kind", ["postgresql", "mariadb", "mysql"])
 def test_one_of_two_services_is_killed_again_and_again(each_office):
     office, chance = each_office, random.Random(1)
-    define_handler(office, "cron='* * * * * ?'", "note(run.planned_at.isoformat())")
+    office.define_handler("cron='* * * * * ?'", "note(run.planned_at.isoformat())")
     services = [office.serve(), office.serve()]
     for _ in range(int(os.environ.get("KILLS", 4))):
         time.sleep(chance.uniform(0.2, 1.2))
@@ -198,7 +187,7 @@ def test_one_of_two_services_is_killed_again_and_again(each_office):
 def test_a_frozen_service_is_passed_by_and_joins_again(each_office):
     office = each_office
     office.settings["TMINUS_LEASE_SECONDS"] = "2"
-    define_handler(office, "every=1", "note(run.planned_at.isoformat())")
+    office.define_handler("every=1", "note(run.planned_at.isoformat())")
     frozen, other = office.serve().send("SIGSTOP"), office.serve()
     wait_until(
         lambda: len(office.query("SELECT 1 FROM tminus_owner WHERE role = 'serve'")) == 1 and office.notes()
@@ -211,7 +200,7 @@ def test_a_frozen_service_is_passed_by_and_joins_again(each_office):
 
 
 def test_a_job_does_not_stand_in_for_a_handler_that_is_gone(office):
-    define_handler(office, "poll=0.1", f"{LAUNCHES}; note('the rest')")
+    office.define_handler("poll=0.1", f"{LAUNCHES}; note('the rest')")
     office.ask("trigger")
     (office.folder / "handlers/pay.py").unlink()
     office.deliver(lines(1))
@@ -219,7 +208,7 @@ def test_a_job_does_not_stand_in_for_a_handler_that_is_gone(office):
     office.ask("trigger", name="other")
     office.serve()
     ends_as(office, "QUEUED", "COMPLETED")
-    define_handler(office, "poll=0.1", f"{LAUNCHES}; note('the rest')")
+    office.define_handler("poll=0.1", f"{LAUNCHES}; note('the rest')")
     ends_as(office, "COMPLETED", "COMPLETED")
     assert office.notes() == ["the rest"]
 
@@ -227,7 +216,7 @@ def test_a_job_does_not_stand_in_for_a_handler_that_is_gone(office):
 def test_a_job_that_can_run_only_once_fails_the_next_date(office):
     office.define("pay = Job('pay', Tasklet('t', lambda: None), parameters=[])")
     start = datetime.now().date() - timedelta(4)
-    define_handler(office, f"cron='@daily', start='{start}'", "run.launch(pay)")
+    office.define_handler(f"cron='@daily', start='{start}'", "run.launch(pay)")
     office.serve()
     wait_until(lambda: office.run_states()[:2] == ["COMPLETED", "FAILED"])
     assert "no identifying parameter" in office.tminus("status")

@@ -8,24 +8,12 @@ from tests.support.cluster import Cluster
 from tests.support.office import DAY, NEXT_DAY, lines
 from tests.support.workspace import wait_until
 
-HANDLER = """
-    from jobs.pay import pay
-    @handler("{name}", zone="UTC", {options})
-    def work(run):
-        {body}
-"""
-LAUNCH = "run.launch(pay, JobParameters(date=run.business_date))"
-
 
 @pytest.fixture
 def cluster(nursery, tmp_path, postgres, broker):
     with Cluster(nursery, tmp_path, postgres.new_database(), broker, TMINUS_LEASE_SECONDS="2") as cluster:
         yield cluster
         print(cluster.story())
-
-
-def define(office, name, options="", body=LAUNCH):
-    office.define(HANDLER.format(name=name, options=options, body=body), f"handlers/{name}.py")
 
 
 def test_two_workers_share_the_partitions_and_each_fetches_what_it_needs(cluster):
@@ -63,8 +51,8 @@ def test_two_workers_share_the_partitions_and_each_fetches_what_it_needs(cluster
 
 @pytest.mark.parametrize("broker", ["redis"], indirect=True)
 def test_a_handler_waits_for_its_queue_and_other_code_is_reported(cluster):
-    define(office := cluster.office, "bank", "queue='inside'", "note('bank')")
-    define(office, "shards", "shards=3", "note(run.shard_index, run.shard_total)")
+    (office := cluster.office).define_handler("queue='inside'", "note('bank')", name="bank")
+    office.define_handler("shards=3", "note(run.shard_index, run.shard_total)", name="shards")
     office.serve()
     outside = cluster.add_worker()
     for name in ("bank", "shards"):
@@ -84,7 +72,7 @@ def test_a_handler_waits_for_its_queue_and_other_code_is_reported(cluster):
 @pytest.mark.parametrize("broker", ["rabbitmq"], indirect=True)
 def test_stop_kill_and_timeout_reach_a_worker(cluster):
     (office := cluster.office).define("pay = Job('pay', load(processor=lambda item: gate() or item))")
-    define(office, "slow", "timeout=1", "gate()")
+    office.define_handler("timeout=1", "gate()", name="slow")
     office.deliver(lines(*range(40)))
     office.serve()
     worker = cluster.add_worker()

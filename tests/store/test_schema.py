@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import MetaData, insert, inspect
 from sqlalchemy.schema import CreateTable
 
+from tests.support.databases import on_servers
 from tests.support.sql import connect, query
 from tminus.core.errors import UsageError
 from tminus.core.settings import Settings
@@ -15,7 +16,6 @@ from tminus.store.database import Database
 from tminus.store.spring_tables import SpringTables
 
 SPRING = SpringTables("BATCH_")
-on_servers = pytest.mark.parametrize("database_kind", ["postgresql", "mariadb", "mysql"])
 in_both_roles = pytest.mark.parametrize("spring", [SPRING, None], ids=["repository", "data"])
 
 

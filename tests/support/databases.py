@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psycopg
 import pymysql
+import pytest
 from sqlalchemy import make_url
 
 from tests.support.server import AS_ROOT, HOST, ROOT, MissingProgram, Server, find_program
@@ -205,3 +206,5 @@ class MySQL(_MySQLFamily):
 
 
 SERVERS = {"postgresql": Postgres, "mariadb": MariaDB, "mysql": MySQL}
+
+on_servers = pytest.mark.parametrize("database_kind", list(SERVERS))

@@ -10,6 +10,7 @@ from tests.support.workspace import wait_until
 
 DAY, NEXT_DAY = "2026-01-02", "2026-01-03"
 HEADER = "id,amount,memo\n"
+LAUNCHES = "run.launch(pay, JobParameters(date=run.business_date))"
 
 _PRELUDE = """
 from sqlalchemy import *
@@ -83,6 +84,15 @@ class Office:
         for compiled in self.folder.glob("*/__pycache__/*"):  # it would hide an edit within the second
             compiled.unlink()
         self.write(name, "from jobs.kit import *\n" + textwrap.dedent(source))
+
+    def define_handler(self, options="", body=LAUNCHES, name="pay"):
+        source = f"""
+    from jobs.pay import pay
+    @handler("{name}", zone="UTC", {options})
+    def work(run):
+        {body.strip()}
+    """
+        self.define(source, f"handlers/{name}.py")
 
     def deliver(self, content, name="a.csv", day=DAY, marker=True):
         path = self.bank / day.replace("-", "") / name

@@ -22,7 +22,7 @@ class Proxy:
         self._flowing = threading.Event()
         self._pairs = set()
         self._listener = None
-        self._allowance = {}  # by direction: the bytes that may pass before a cut
+        self._allowance = None  # the bytes that may reach the clients before a cut
 
     def __enter__(self):
         self.restore()
@@ -46,10 +46,10 @@ class Proxy:
         for pair in pairs:
             _shut(*pair)
 
-    def cut_after(self, size, to_client=True):
-        """Cut once, when `size` more bytes have gone to the clients (or to the server)."""
+    def cut_after(self, size):
+        """Cut once, when `size` more bytes have gone to the clients."""
         with self._lock:
-            self._allowance[to_client] = size
+            self._allowance = size
 
     def stall(self):
         """Keep connections open, new ones too, but pass nothing on."""
@@ -65,7 +65,7 @@ class Proxy:
     def restore(self):
         """Undo `stall`, `refuse`, and a `cut_after` that is still to come."""
         with self._lock:
-            self._allowance.clear()
+            self._allowance = None
         self._flowing.set()
         if not self._listener:
             self._listener = socket.create_server((HOST, self.port))
@@ -95,22 +95,19 @@ class Proxy:
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 self._flowing.wait()
-                allowed = self._admit(len(data), to_client)
+                allowed = self._admit(len(data)) if to_client else len(data)
                 sink.sendall(data[:allowed])
                 if allowed < len(data):
                     self.cut()
             self._flowing.wait()
         _shut(source, sink)
 
-    def _admit(self, size, to_client):
+    def _admit(self, size):
         with self._lock:
-            if to_client in self._allowance:
-                left = self._allowance.pop(to_client)
-                if left >= size:
-                    self._allowance[to_client] = left - size
+            if (left := self._allowance) is not None:
+                self._allowance = left - size if left >= size else None
                 size = min(size, left)
-            if to_client:
-                self.bytes_to_client += size
+            self.bytes_to_client += size
         return size
 
 

@@ -2,8 +2,6 @@
 
 from tminus import Job, Tasklet
 
-DAY = "2026-01-02"
-
 
 class Script:
     """`script.a` is a tasklet named a. `failing` holds the names of those that raise."""

@@ -5,10 +5,9 @@ import socket
 import pytest
 from sqlalchemy.exc import DBAPIError
 
+from tests.support.databases import on_servers
 from tests.support.proxy import Proxy
 from tests.support.sql import query
-
-on_servers = pytest.mark.parametrize("database_kind", ["postgresql", "mariadb", "mysql"])
 
 
 @on_servers

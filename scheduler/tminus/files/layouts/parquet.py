@@ -12,9 +12,10 @@ lazy from pyarrow import parquet
 from tminus.batch.values.fields import Kind, Shape
 from tminus.batch.values.texts import as_full_texts
 from tminus.core.errors import BadFile, UsageError
+from tminus.files.damage import blaming
 from tminus.files.layouts.blocks import Block, Header, place_names
 from tminus.files.layouts.dialect import Dialect
-from tminus.files.layouts.tabular import RowBlock, TabularLayout, reading
+from tminus.files.layouts.tabular import RowBlock, TabularLayout
 
 _BLOCK_ROWS = 10_000
 _BUFFER_BYTES = 1 << 20
@@ -28,7 +29,7 @@ class Parquet(TabularLayout):
             raise UsageError("the decimal mark of Parquet is the dot")
 
     def header(self, path: Path, shape: Shape) -> Header:
-        with reading(path.name, "Parquet"):
+        with blaming(path.name, "cannot be read as Parquet"):
             schema = parquet.read_schema(path)
         columns, unused = place_names(path.name, schema.names, shape, None, "the file")
         for field in shape.fields:
@@ -45,7 +46,7 @@ class Parquet(TabularLayout):
 
     def blocks(self, path: Path, header: Header, shape: Shape, offset: int, line: int) -> Iterator[Block]:
         with (
-            reading(path.name, "Parquet"),
+            blaming(path.name, "cannot be read as Parquet"),
             parquet.ParquetFile(
                 path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
             ) as file,

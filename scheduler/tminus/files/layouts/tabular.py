@@ -1,10 +1,8 @@
 """What the layouts share whose files are not text. A reject shows its row as a line of CSV."""
 
 import csv
-import errno
 import io
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +11,6 @@ lazy import pyarrow as pa
 from tminus.batch.values.fields import Field, Shape
 from tminus.batch.values.spellings import Spelling
 from tminus.batch.values.texts import shown
-from tminus.core.errors import BadFile, TminusError
 from tminus.files.layouts.base import BaseLayout
 from tminus.files.layouts.blocks import Block, Header
 lazy from tminus.batch.values.fit import fit_column
@@ -44,18 +41,3 @@ class TabularLayout(BaseLayout):
 def as_csv(cells: Iterable[str | None]) -> str:
     csv.writer(line := io.StringIO()).writerow(cells)
     return line.getvalue().removesuffix("\r\n")
-
-
-@contextmanager
-def reading(file: str, kind: str) -> Iterator[None]:
-    """A damaged file makes the libraries raise errors of every kind."""
-    try:
-        yield
-    except TminusError, MemoryError:
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-            raise
-        raise BadFile(
-            file, f"cannot be read as {kind} ({str(error)[:200]}); have it sent again in that format"
-        ) from None

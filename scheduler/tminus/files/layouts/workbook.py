@@ -21,7 +21,8 @@ from tminus.files.layouts.xml_runs import RUN_BYTES, runs
 
 _MOST_ROWS = 1 << 20  # Excel's own limit
 _LARGEST_SHEET, _LARGEST_OTHER_PART = 4 << 30, 256 << 20  # unpacked
-_NOISE, _NOISY_LENGTH = 1e-8, 14
+_DIGITS = 15  # that a spreadsheet keeps of a number
+_TOO_LONG = f"has more than the {_DIGITS} digits that a spreadsheet keeps; have the column saved as text"
 # East Asian editions of Excel have date formats of their own, which a file names only by number.
 _BUILT_IN = BUILTIN_FORMATS | dict.fromkeys((*range(27, 37), *range(50, 59)), "yyyy-mm-dd")
 # Only what XML cannot hold is escaped. Any other _x0041_ is the text of a program that does not escape.
@@ -125,9 +126,11 @@ class Workbook:
     def _number(self, text: str, style: str, is_computed: bool) -> Cell:
         number = int(text) if text.lstrip("-").isdigit() else float(text)
         if style not in self._dates:
-            if is_computed and len(text) > _NOISY_LENGTH and abs(number - round(number, 6)) < _NOISE:
-                number = round(number, 6)  # 10.5 - 10.2 is stored as 0.3000000000000007
-            return Cell(int(number) if number.is_integer() else number, style)
+            # With its cents, a fraction this large has more digits than were kept.
+            is_too_long = abs(number) >= 10 ** (_DIGITS - 2 * bool(number % 1))
+            if len(text) >= _DIGITS and not is_too_long:
+                number = _without_noise(number, is_computed)
+            return Cell(int(number) if number.is_integer() else number, style, _TOO_LONG * is_too_long)
         try:
             return Cell(from_excel(number, self._epoch, self._dates[style]), style)
         except OverflowError, ValueError:
@@ -159,6 +162,14 @@ class Workbook:
             if part.file_size > most:
                 problem = f"has a part that unpacks to over {most >> 20} MiB"
                 raise BadFile(self._name, f"{problem}; have it sent as CSV")
+
+
+def _without_noise(number: float, is_computed: bool) -> float:
+    """0.1 + 0.2 is stored as 0.30000000000000004, and a formula's 10.5 - 10.2 as 0.3000000000000007."""
+    if is_computed and abs(number - round(number, 6)) < 1e-8:
+        return round(number, 6)
+    shown = float(f"{number:.{_DIGITS}g}")
+    return shown if abs(shown - number) < 1e-7 else number
 
 
 def _text_of(element: Element) -> str:

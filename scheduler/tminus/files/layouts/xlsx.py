@@ -14,14 +14,12 @@ lazy import pyarrow as pa
 from tminus.batch.values.fields import Shape
 from tminus.batch.values.texts import as_text
 from tminus.core.errors import BadFile, suggest
+from tminus.files.damage import blaming
 from tminus.files.layouts.blocks import MOST_COLUMNS, Block, Header, place_names
 from tminus.files.layouts.dialect import Dialect
 from tminus.files.layouts.header import MOST_LINES_ABOVE, find_header
-from tminus.files.layouts.tabular import RowBlock, TabularLayout, as_csv, reading
+from tminus.files.layouts.tabular import RowBlock, TabularLayout, as_csv
 lazy from tminus.files.layouts.workbook import Cell, Row, Workbook
-
-_DIGITS = 15  # that a spreadsheet keeps of a number
-_NOISE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,9 @@ class Xlsx(TabularLayout):
             book.verify(sheet)
             lines, width, last = csv.writer(output, delimiter=separator), _width(_top(book, sheet)), 0
             for line, cells in _rows(book, sheet):
-                for place, fault in ((place, _fault_of(cell)) for place, cell in cells.items()):
-                    if fault:
-                        raise BadFile(path.name, f"column {place + 1} {fault}", line)
+                for place, cell in cells.items():
+                    if cell.fault:
+                        raise BadFile(path.name, f"column {place + 1} {cell.fault}", line)
                 output.write("\n" * (line - last - 1))
                 lines.writerow(self._texts(cells, width))
                 last = line
@@ -77,8 +75,8 @@ class Xlsx(TabularLayout):
             elif values[0] == first and as_csv(values).encode() == header.text:
                 faults[line] = "repeats the header"
             for place, cell in cells.items():
-                if (fault := _fault_of(cell)) and place in names:
-                    faults.setdefault(line, f"{names[place]} {fault}")
+                if cell.fault and place in names:
+                    faults.setdefault(line, f"{names[place]} {cell.fault}")
         lines = [line for line in texts if line not in faults]
         columns = [pa.array([texts[line][place] for line in lines], pa.string()) for place in range(width)]
         batch = pa.record_batch(columns, [""] * width)
@@ -103,17 +101,14 @@ class Xlsx(TabularLayout):
         if isinstance(value, datetime) and value.time() == time() and "h" not in cell.format.lower():
             return str(value.date())
         if type(value) is float:
-            # 0.1 + 0.2 is stored with noise in its last digit, which the sheet does not show.
-            shown = f"{value:.{_DIGITS}g}"
-            text = f"{Decimal(shown if abs(float(shown) - value) < _NOISE else repr(value)):f}"
-            return text.replace(".", self.decimal_mark or ".")
+            return f"{Decimal(repr(value)):f}".replace(".", self.decimal_mark or ".")
         if type(value) is int and not cell.format.strip("0"):
             return str(value).zfill(len(cell.format))  # 007
         return as_text(value)
 
     @contextmanager
     def _open(self, path: Path) -> Iterator[tuple[Workbook, str]]:
-        with reading(path.name, "xlsx"), ExitStack() as closing:
+        with blaming(path.name, "cannot be read as xlsx"), ExitStack() as closing:
             book = Workbook(path, closing)
             yield book, self._choose(path.name, book)
 
@@ -139,11 +134,3 @@ def _top(book: Workbook, sheet: str) -> dict[int, dict[int, Cell]]:
 
 def _width(top: dict[int, dict[int, Cell]]) -> int:
     return min(max(map(max, top.values()), default=0), MOST_COLUMNS) + 1
-
-
-def _fault_of(cell: Cell) -> str:
-    value = cell.value
-    # With its cents, a fraction this large has more digits than were kept.
-    if type(value) in (int, float) and abs(value) >= 10 ** (_DIGITS - 2 * bool(value % 1)):
-        return f"has more than the {_DIGITS} digits that a spreadsheet keeps; have the column saved as text"
-    return cell.fault

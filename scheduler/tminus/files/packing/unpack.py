@@ -1,6 +1,5 @@
 """Takes delivered files out of PGP, zip and gzip, which it knows by their endings."""
 
-import errno
 import gzip
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +9,10 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from tminus.core.errors import BadFile, TminusError
+from tminus.core.errors import BadFile
 from tminus.core.logs import log
 from tminus.core.settings import Settings, SourceSettings
+from tminus.files.damage import blaming
 from tminus.files.packing import archives
 from tminus.files.packing.pgp import KeyRing, key_ring
 from tminus.files.pattern import Pattern
@@ -77,7 +77,7 @@ class Unpacker:
 
     def _one_layer(self, name: str, path: Path, ending: str) -> list[tuple[Fetched, bool]]:
         bare = f"{name}/{PurePosixPath(name).stem}"
-        try:
+        with blaming(name, "is cut short or damaged"):
             if ending in _PGP:
                 is_signed = self._ring.open(name, path, output := self._place(bare), self._left)
                 self._left -= (size := output.stat().st_size)
@@ -88,11 +88,6 @@ class Unpacker:
                 with gzip.open(path) as unzipped:
                     return [(self._copy(bare, unzipped), False)]  # type: ignore[arg-type]
             return [(each, False) for each in self._members_of(name, path)]
-        except Exception as error:  # a damaged file makes the libraries raise errors of every kind
-            is_ours = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)  # as a full disk
-            if is_ours or isinstance(error, TminusError | MemoryError):
-                raise
-            raise BadFile(name, f"is cut short or damaged ({error}); have it sent again") from None
 
     def _members_of(self, name: str, path: Path) -> Iterator[Fetched]:
         password = self._source.zip_password if self._source else None
