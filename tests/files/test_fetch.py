@@ -66,6 +66,16 @@ def test_a_second_copy_counts_as_duplicates_even_with_no_key(office):
     assert office.ids(table="loose") == [1, 2, 3]
 
 
+def test_a_small_copy_that_a_power_cut_has_torn_is_fetched_again(office):
+    office.deliver(lines(1, 2, 3) + "4,x,\n")
+    office.run(expect=1)
+    (copy := Path(office.ask("show")["files"][0]["path"])).write_bytes(
+        copy.read_bytes().replace(b"3.00", b"0.00")
+    )
+    office.run("-p", "skip_limit=1")
+    assert office.amounts() == {1: 1, 2: 2, 3: 3}
+
+
 def test_a_resume_fetches_only_what_has_changed(office):
     office.deliver(lines(1, 2))
     office.deliver(HEADER + "3,x,\n", "b.csv")

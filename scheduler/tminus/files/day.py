@@ -63,7 +63,7 @@ class DayFiles:
             self._source.close()
             self._downloader.shutdown()
             if not isinstance(error, LeaseLost | Outage):
-                with suppress(TminusError, Stopped):
+                with suppress(TminusError, Stopped, OSError):
                     self._note()
 
     def whole(self, index: int) -> Fetched:
@@ -105,6 +105,7 @@ class DayFiles:
         return file
 
     def _note(self) -> None:
+        self._kept.sync()
         self._record.note_kept(self._unnoted)
         self._unnoted, self._note_by = {}, time.monotonic() + _NOTE_SECONDS
 

@@ -13,11 +13,15 @@ from pathlib import Path
 from tminus.store.fetches import Fetched
 
 _STALE_PART_SECONDS = 600
+# To sync such a file by itself takes longer than to load it, so they are synced together. A power cut may
+# come first, so such a copy is trusted only by its hash.
+_SMALL_BYTES = 256 << 10
 
 
 class KeptFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._unsynced: list[Path] = []
         self._by_stamp: dict[str, list[Path]] = defaultdict(list)
         for path in folder.glob("*"):
             if path.suffix != ".part":
@@ -38,7 +42,9 @@ class KeptFiles:
         return _at(file, path) if is_whole(path, file.size) else None
 
     def keep(self, file: Fetched, content: Iterable[bytes]) -> Fetched:
-        """The file gets its name only when it is whole and on disk."""
+        """The file gets its name only when it is whole. Unless it is small, it is then on disk too."""
+        if not (is_small := file.size <= _SMALL_BYTES):
+            self.sync()
         self._folder.mkdir(parents=True, exist_ok=True)
         part, digest = self._folder / f"{uuid.uuid4().hex}.part", hashlib.sha256()
         try:
@@ -46,13 +52,14 @@ class KeptFiles:
                 for piece in content:
                     digest.update(piece)
                     output.write(piece)
-                output.flush()
-                os.fsync(output.fileno())
             path = (
                 self._folder / f"{'by-hand' if file.by_hand else file.stamp}-{digest.hexdigest()}" / file.name
             )
+            if not (can_wait := is_small and not path.exists()):
+                _sync(part)
             path.parent.mkdir(exist_ok=True)
             part.replace(path)
+            self._unsynced += [path] * can_wait
         except OSError as error:
             error.filename = error.filename or str(self._folder)
             raise
@@ -60,9 +67,21 @@ class KeptFiles:
             part.unlink(missing_ok=True)
         return _at(file, path)
 
+    def sync(self) -> None:
+        paths, self._unsynced = self._unsynced, []
+        for path in paths:
+            _sync(path)
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb", buffering=0) as file:
+        os.fsync(file)
+
 
 def is_whole(path: Path, size: int) -> bool:
-    return path.is_file() and path.stat().st_size == size
+    if not (path.is_file() and path.stat().st_size == size):
+        return False
+    return size > _SMALL_BYTES or path.parent.name.endswith(hashlib.sha256(path.read_bytes()).hexdigest())
 
 
 def _at(file: Fetched, path: Path) -> Fetched:

@@ -4,6 +4,7 @@ import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -104,7 +105,7 @@ class TextLayout(BaseLayout):
     def reparse(self, text: str, header: Header, shape: Shape, line: int) -> Block:
         return self.parse(text.encode(self.reading_codec) + b"\n", header, shape, line, is_last=True)
 
-    @property
+    @cached_property
     def codec(self) -> str:
         """The encoding, without a byte order mark."""
         return codecs.lookup(self.encoding).name.removesuffix("-sig")
