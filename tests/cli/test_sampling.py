@@ -9,6 +9,7 @@ import xlsxwriter
 
 from tests.support.office import lines
 from tests.support.server import ROOT
+from tminus.operations.dated_names import pattern_of
 
 SAMPLES = ROOT / "tests/samples"
 
@@ -45,6 +46,35 @@ def test_new_writes_a_job_that_loads_its_sample(office, name, options, written, 
     assert written in (office.folder / "jobs/acme.py").read_text()
     assert office.run(name="acme", day="2026-03-10")["written"] == count
     office.tminus("new", "acme", "--from", name, expect=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "pattern"),
+    [
+        ("N_31122025.txt", None, "N_{date:%d%m%Y}.txt"),
+        ("N_20122025.txt", None, "N_{date:%d%m%Y}.txt"),
+        ("N 12-31-2025.txt", None, "N {date:%m-%d-%Y}.txt"),
+        ("N_04012026.txt", date(2026, 1, 4), "N_{date:%d%m%Y}.txt"),
+        ("N_260104.txt", date(2026, 1, 4), "N_{date:%y%m%d}.txt"),
+        ("120521_2026_01_04.txt", None, "120521_{date:%Y_%m_%d}.txt"),
+        ("04JAN2026[1].txt", None, "{date:%d%b%Y}[[]1].txt"),
+        ("900001.txt", None, "900001.txt"),
+    ],
+)
+def test_the_pattern_comes_from_the_date_in_the_name(name, stated, pattern):
+    assert pattern_of(name, stated)[0] == pattern
+
+
+def test_new_asks_where_it_would_have_to_guess(office):
+    (office.folder / "N_02012026.txt").write_bytes(
+        "id|name|amount\n1|Müller|1,50\n2|Ärger|2,50\n".encode("cp1252")
+    )
+    new = ("new", "nord", "--from", "N_02012026.txt", "--json")
+    assert "add --encoding" in office.tminus(*new, expect=2)
+    assert "2026-02-01" in office.tminus(*new, "--encoding", "cp1252", expect=2)
+    office.tminus(*new, "--encoding", "cp1252", "--date", "2026-01-02")
+    office.run(name="nord", day="2026-01-03", expect=4)
+    assert office.run(name="nord")["written"] == 2
 
 
 def test_new_keeps_a_headers_text_as_text(office):

@@ -228,7 +228,9 @@ def test_a_wait_in_the_foreground_says_that_nothing_looks_again(office):
         in office.tminus("status")
     )
     assert [each["status"] for each in office.ask("runs", "--status", "waiting", name="never")] == ["WAITING"]
-    assert "did you mean 'FAILED'" in office.ask("runs", "--status", "faild", expect=2)["error"]
+    assert "FAILED, " in office.ask("runs", "--status", "faild", expect=2)["error"]
+    assert "did you mean 'never'" in office.ask("runs", name="nevr", expect=2)["error"]
+    assert "--limit" in office.ask("runs", "--limit", "-1", expect=2)["error"]
 
 
 def test_check_warns_of_a_missing_ledger_and_a_pause(office):

@@ -57,7 +57,7 @@ def test_a_handlers_day_reads_the_same_in_python_and_on_the_command_line(office,
 
 def test_a_range_goes_on_and_then_raises_the_gravest_error(office, launcher):
     office.deliver(lines(1), day=NEXT_DAY)
-    with pytest.raises(NotYet):
+    with pytest.raises(NotYet, match=f"not done: {DAY}$"):
         launcher.run_handler("pay", from_=DAY, to=NEXT_DAY)
     assert office.ids(NEXT_DAY) == [1]
     office.deliver(HEADER + "1,bad,\n")
@@ -91,6 +91,8 @@ def test_the_queue_is_steered(office, launcher):
     [
         ({"parameters": {"skip_limt": 1}}, "did you mean 'skip_limit'"),
         ({"parameters": {"rate": 0.1}}, "a Decimal"),
+        ({"parameters": {"skip_limit": "many"}}, "of type int"),
+        ({"reload": "false", "reason": "x"}, "True or False"),
         ({"relaod": True}, "did you mean 'reload'"),
         ({"reload": True}, '"reload" needs "reason"'),
     ],
@@ -106,6 +108,12 @@ def test_a_handler_may_take_a_parameter_that_nothing_declares_but_a_job_may_not(
     assert launcher.trigger("pay", DAY, parameters={"rate": "1"})[0]["status"] == "QUEUED"
     with pytest.raises(UsageError, match="other has no parameter 'rate'"):
         launcher.trigger("other", DAY, parameters={"rate": "1"})
+
+
+def test_an_account_is_no_slip_for_a_jobs_account_id(office, launcher):
+    office.define("pay = Job('pay', load(), parameters=[BUSINESS_DATE, Parameter('account_id')])")
+    office.define_handler("accounts=['a', 'b']")
+    assert [each["account"] for each in launcher.trigger("pay", DAY, parameters={"account": "b"})] == ["b"]
 
 
 def test_breaks_are_listed_resolved_and_reported(office, launcher, tmp_path):
@@ -129,6 +137,6 @@ def test_breaks_are_listed_resolved_and_reported(office, launcher, tmp_path):
 def test_a_second_workspace_does_not_run_the_first_ones_jobs(office, launcher, tmp_path):
     launcher.status()
     (tmp_path / "other/jobs").mkdir(parents=True)
-    (tmp_path / "other/jobs/pay.py").touch()
+    (tmp_path / "other/jobs/refund.py").touch()
     with Launcher(tmp_path / "other") as other, pytest.raises(UsageError, match="a process of its own"):
         other.run_handler("pay", DAY)

@@ -25,6 +25,8 @@ def test_mended_rejects_load_once_and_the_counts_add_up(each_office):
     first = office.ask("rejects")[0]["id"]
     office.ask("rejects", "--dismiss", first, "--reason", "a test row")
     assert office.query("SELECT state, open_rejects FROM tminus_days") == [("COMPLETED WITH REJECTS", 2)]
+    [late] = office.ask(*mend, expect=1)["still_bad"]
+    assert (late["line"], late["reason"][:16], path.stat().st_mode & 0o077) == (4, "was dismissed by", 0)
     office.ask("rejects", "--dismiss", "all", "--reason", "sent again tomorrow")
     assert office.query("SELECT state, rejected_count FROM tminus_days") == [("COMPLETED", 3)]
     assert [row["note"] for row in office.ask("rejects", "--all")][:3] == ["typos", "a test row", "typos"]

@@ -28,7 +28,7 @@ def test_a_date_is_run_reloaded_killed_restarted_and_abandoned(each_office):
     asked = {"name": "pay", "date": DAY}
     ends_as(api, api.post("/runs", json=asked), "COMPLETED")
     assert api.post("/plans", json=asked).json() == [
-        {"business_date": DAY, "runs": 1, "complete": 1, "rows": 3}
+        {"business_date": DAY, "runs": 1, "complete": 1, "rows": 3, "mended": 0}
     ]
     assert api.post("/runs", json=asked | {"reload": True}).status_code == 400
     office.deliver("id,amount,memo\n4,bad,\n")
@@ -199,6 +199,8 @@ def test_the_api_speaks_of_its_own_fields(office):
     for query, numbers in {"status=waiting": [2], "date=20260102": [1], "date=T-1": []}.items():
         assert [each["execution_id"] for each in api.get(f"/executions?{query}").json()] == numbers
     assert [api.get(f"/runs?{query}").status_code for query in ("status=bogus", "nam=pay")] == [400, 400]
+    assert "did you mean 'pay'" in api.post("/runs", json={"name": "pai"}).text
+    assert "not JSON" in api.post("/runs", content="{x", headers={"Content-Type": "application/json"}).text
     slip = api.post("/runs", json=asked | {"parameters": {"skiplimit": 1}})
     assert (slip.status_code, "did you mean 'skip_limit'" in slip.text) == (400, True)
     dismissed = [
@@ -239,3 +241,4 @@ def test_a_dry_run_and_mended_rejects_read_as_on_the_command_line(office):
     assert (apply(b"\xff", reason="x").status_code, office.ids()) == (400, [1])
     mended = apply(edited, reason="by mail").json()
     assert (mended["written"], [row["line"] for row in mended["still_bad"]], office.ids()) == (1, [4], [1, 2])
+    assert "1 rows were mended" in console.log_in().get(f"/handlers/pay/confirm?date={DAY}&reload=true").text

@@ -10,7 +10,7 @@ from tminus.core.errors import TminusError
 from tminus.core.status import State
 lazy from tminus.operations import previewing
 lazy from tminus.operations.users import listed
-lazy from tminus.store.repository import Repository
+lazy from tminus.store.repository import DEFAULT, Repository
 lazy from tminus.workspace.plugins import load_plugins
 
 
@@ -35,6 +35,8 @@ def states() -> list[str]:
 def users() -> list[str]:
     def find() -> list[str]:
         with Repository(replace(workspace_settings(), outage_seconds=0)) as repository:
-            return [user["name"] for user in listed(repository.db)]
+            return [
+                user["name"] for user in listed(repository.unchecked_database(DEFAULT))
+            ]  # which makes no table
 
     return _quietly(find)

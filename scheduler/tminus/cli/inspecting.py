@@ -43,8 +43,8 @@ def runs(
     """List the runs, the latest first: the queued, the running and the ended."""
     with open_desk(only_reads=True) as desk:
         with output.plugins_muted():
-            wanted = records.filter_of(desk, name, date, status, limit)
-        (print_json if as_json else pages.runs)(records.living_runs(desk, wanted))
+            found = records.living_runs(desk, records.filter_of(desk, name, date, status, limit))
+        (print_json if as_json else pages.runs)(found)
 
 
 def show(which: Which, date: Date = None, parameters: Parameters = None, as_json: AsJson = False) -> None:
@@ -86,9 +86,7 @@ def rejects(
         if export:
             _export(desk, execution, export, as_json)
         elif apply:
-            _report(
-                operations.apply(desk, Subject.of(execution), str(apply), apply.read_bytes(), reason), as_json
-            )
+            _report(operations.apply_file(desk, Subject.of(execution), apply, reason), as_json)
         elif dismiss:
             _report(operations.dismiss(desk, Subject.of(execution), dismiss, reason), as_json)
         else:

@@ -81,5 +81,9 @@ def main() -> None:
         if "--json" in sys.argv:
             print_json({"error": message})
         sys.exit(error.exit_status if isinstance(error, TminusError) else 1)
+    except SystemExit as ending:
+        if "--json" in sys.argv and (wrong_call := getattr(ending.__context__, "format_message", None)):
+            print_json({"error": wrong_call()})  # Typer has said it on stderr
+        raise
     finally:
         gc.freeze()  # the process is about to end, and need not tidy its objects first

@@ -77,8 +77,8 @@ def carry_out(desk: Desk, order: Order, as_json: bool) -> int:
         )
         total = f"{len(reports)} {'run' if reports[0].member else 'date'}{'s' * (len(reports) != 1)}"
         say(f"{total}: " + ", ".join(f"{count} {ending}" for ending, count in endings.items()))
-        if undone := [str(each.business_date) for each in reports if each.error and not each.was_complete]:
-            say(f"not done: {', '.join(dict.fromkeys(undone))}")
+        if undone := running.not_done(reports):
+            say(undone)
     return exit_status_of(running.gravest_error(reports, is_range=bool(order.first)))
 
 

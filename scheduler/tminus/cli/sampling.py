@@ -42,13 +42,17 @@ def preview(
     """Read files with a layout and no database: typed rows, totals and every problem."""
     prepare_process()
     settings = load_settings(workspace_folder())
-    day = parse_date(date, lambda days: Day.today() - timedelta(days)) if date else None
+    day = _day(date)
     with plugins_muted():
         recipe = previewing.recipe_named(layout, Path(settings.workspace), encoding)
     given = previewing.parameters_for(day, parse_parameters(parameters))
     report = previewing.preview(files, recipe, settings, given, rows).as_json()
     (print_json if as_json else _print_preview)(report)
     raise Exit(_EXIT_STATUS[report["outcome"]])
+
+
+def _day(text: str | None) -> Day | None:
+    return parse_date(text, lambda days: Day.today() - timedelta(days)) if text else None
 
 
 def _print_preview(report: Json) -> None:
@@ -81,19 +85,18 @@ def new(
     name: Annotated[str, Argument(metavar="NAME", help="Of the job, its handler, its source and its table.")],
     sample: Annotated[Path, Option("--from", metavar="FILE", help="A file as the provider sends it.")],
     encoding: Annotated[str, Option(help="Of the file, unless a preset reads it.")] = "utf-8",
+    date: Annotated[str | None, Option(metavar="D", help="The sample's, if its name is ambiguous.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a job and a handler for a sample file, to edit."""
     prepare_process()
-    written = scaffolding.scaffold(name, sample, encoding, workspace_settings())
+    written = scaffolding.scaffold(name, sample, encoding, _day(date), workspace_settings())
     if as_json:
         return print_json(vars(written))
     say(
         f"wrote {', '.join(map(os.path.relpath, written.files))}"
         + f", with the preset {written.preset}" * bool(written.preset)
     )
-    if not written.business_date:
-        say("The file's name holds no date; put {date:%Y%m%d} where it belongs in the job's pattern.")
     say("Check the job, the handler's cron and zone, and the source's URL in tminus.toml. Then:")
     say(f"  tminus preview {os.path.relpath(sample)} --layout {name}")
     return say(f"  tminus run {name} --date {written.business_date or 'T-1'}")

@@ -1,6 +1,6 @@
 """The commands that work on a workspace's handlers, as methods. Each returns what its `--json` prints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date as Date
 from datetime import datetime
 from pathlib import Path
@@ -10,7 +10,7 @@ from tminus.batch.context import Watcher
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError, suggest
 from tminus.core.parameters import as_text, parse_parameters
-from tminus.embedded.wording import catchable, in_a_programs_words
+from tminus.embedded.edge import catchable, for_a_program
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.explorer import Explorer
 from tminus.operations.orders import Order
@@ -32,7 +32,7 @@ class Asked(TypedDict, total=False):
 
 
 class Commands(Explorer):
-    @in_a_programs_words()
+    @for_a_program
     def run_handler(
         self,
         name: str,
@@ -52,25 +52,28 @@ class Commands(Explorer):
             if not dry_run:
                 send_what_waits(desk)
         if check and (error := running.gravest_error(ended, is_range=bool(order.first))):
-            raise catchable(error)
+            error = catchable(error)
+            if len(ended) > 1:
+                error.add_note(running.not_done(ended))
+            raise error
         return [running.line_for_a_program(order, report) for report in ended]
 
-    @in_a_programs_words()
+    @for_a_program
     def trigger(self, name: str, date: Day = None, **asked: Unpack[Asked]) -> list[Json]:
         """Queues the same for the service."""
         return running.trigger(self._desk, _order(name, date, asked))
 
-    @in_a_programs_words()
+    @for_a_program
     def pause(self, name: str, *, reason: str | None = None) -> Json:
         steering.pause(self._desk, name, reason)
         return handlers.page(self._desk, name)
 
-    @in_a_programs_words()
+    @for_a_program
     def resume(self, name: str) -> Json:
         steering.resume(self._desk, name)
         return handlers.page(self._desk, name)
 
-    @in_a_programs_words()
+    @for_a_program
     def kill(
         self,
         which: str | int,
@@ -82,9 +85,11 @@ class Commands(Explorer):
         """`which` is a name, or an execution's number."""
         return steering.kill(self._desk, Subject(str(which), _text(date), _texts(parameters)), reason)
 
+    @for_a_program
     def status(self, name: str | None = None, *, limit: int = 20) -> Json:
         return overview.status(self._desk, name, limit)
 
+    @for_a_program
     def runs(
         self, name: str | None = None, date: Day = None, *, status: str | None = None, limit: int = 50
     ) -> list[Json]:
@@ -92,6 +97,7 @@ class Commands(Explorer):
             self._desk, records.filter_of(self._desk, name, _text(date), status, limit)
         )
 
+    @for_a_program
     def audit(self, name: str | None = None, date: Day = None, *, limit: int = 50) -> list[Json]:
         return records.trail(self._desk, records.filter_of(self._desk, name, _text(date), None, limit))
 
@@ -101,11 +107,12 @@ class Commands(Explorer):
     def logs(self, execution_id: int | None) -> list[Json]:
         return reports.logs(self._desk, Subject.of(self._row(execution_id)))
 
+    @for_a_program
     def breaks(self, execution_id: int | None, *, all: bool = False, summary: bool = False) -> list[Json]:
         days = self._reconciled(execution_id)
         return list(breaks.summaries(days) if summary else breaks.listed(self._desk, days, all))
 
-    @in_a_programs_words()
+    @for_a_program
     def resolve_breaks(self, execution_id: int | None, ids: Sequence[str] | str, *, reason: str) -> Json:
         days = self._reconciled(execution_id)
         return {"resolved": breaks.resolve(self._desk, days, one_or_many(ids), reason, reopen=False)}
@@ -125,7 +132,7 @@ class Commands(Explorer):
 
 
 def one_or_many(ids: Sequence[str | int] | str | int) -> list[str]:
-    return [str(ids)] if isinstance(ids, str | int) else list(map(str, ids))
+    return list(map(str, ids)) if isinstance(ids, Iterable) and not isinstance(ids, str) else [str(ids)]
 
 
 def _order(

@@ -20,7 +20,7 @@ from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.settings import load_settings
 from tminus.core.status import Purpose, Status
 from tminus.embedded.commands import Commands, checked_parameters, one_or_many
-from tminus.embedded.wording import catchable, in_a_programs_words, reword
+from tminus.embedded.edge import catchable, for_a_program, reword
 from tminus.operations import control, rejects
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.explorer import JobExecution
@@ -55,6 +55,7 @@ class Launcher(Commands):
         self._jobs = {job.name: job for job in jobs}
         self._threads: list[threading.Thread] = []
 
+    @for_a_program
     def run(
         self,
         job: Job,
@@ -67,9 +68,7 @@ class Launcher(Commands):
         dry_run: bool = False,
     ) -> JobResult:
         """Raises unless the job completes now. Without `check`, the result holds the error."""
-        with in_a_programs_words():
-            reason = reason_for(reason, reload, dry_run)
-            folder = checked_folder(Path(files)) if files else None
+        reason, folder = reason_for(reason, reload, dry_run), checked_folder(Path(files)) if files else None
         options = Options(self._desk.user, reload=reload, reason=reason, files=folder, dry_run=dry_run)
         return _checked(self._launch(job, parameters, options), check)
 
@@ -92,6 +91,7 @@ class Launcher(Commands):
             _checked(outcome.result(), check=True)
         return Started(numbered.execution_id or 0, outcome)
 
+    @for_a_program
     def stop(self, execution_id: int, *, force: bool = False) -> JobExecution:
         """At its next chunk boundary, on whichever machine it runs. Waits a few seconds for that."""
         control.stop(self._desk, Subject.of(self._row(execution_id)), force)
@@ -108,7 +108,7 @@ class Launcher(Commands):
         )
         return self.run(self._job_of(found), given, check=check, reload=is_reload, reason=found.reason)
 
-    @in_a_programs_words()
+    @for_a_program
     def abandon(
         self, execution_id: int | None, *, remove_rows: bool = False, reason: str | None = None
     ) -> Abandoned:
@@ -118,17 +118,17 @@ class Launcher(Commands):
         """Writes the open ones for editing, and returns how many."""
         return rejects.export_to(self._desk, self._row(execution_id), Path(file))
 
-    @in_a_programs_words()
+    @for_a_program
     def apply_rejects(
         self, execution_id: int | None, file: str | Path, *, reason: str, check: bool = True
     ) -> Mended:
         """Loads an export's mended rows. With `check`, it then raises if any is still bad, or none loads."""
-        mended = rejects.apply(*self._with_its_job(execution_id), str(file), Path(file).read_bytes(), reason)
+        mended = rejects.apply_file(*self._with_its_job(execution_id), Path(file), reason)
         if check and mended.exit_status:
             raise TminusError("; ".join(map(str, (mended, *mended.still_bad[:1]))))
         return mended
 
-    @in_a_programs_words()
+    @for_a_program
     def dismiss_rejects(
         self, execution_id: int | None, ids: Sequence[int] | int | Literal["all"], *, reason: str
     ) -> Mended:

@@ -62,9 +62,8 @@ class DayFiles:
             self._downloader.shutdown(wait=False, cancel_futures=True)
             self._source.close()
             self._downloader.shutdown()
-            if not isinstance(error, LeaseLost | Outage):
-                with suppress(TminusError, Stopped, OSError):
-                    self._note()
+            with suppress(TminusError, Stopped, OSError):
+                self._kept.sync() if isinstance(error, LeaseLost | Outage) else self._note()
 
     def whole(self, index: int) -> Fetched:
         """Wait for a file's download."""

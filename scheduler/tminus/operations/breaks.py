@@ -24,6 +24,8 @@ _NAME = select(execution.c.name).where(history.IS_LATEST)
 
 def days_of(desk: Desk, subject: Subject) -> list[Any]:
     """One for each Reconcile step and account."""
+    if subject.execution_id is not None:
+        return days_of_execution(desk, desk.execution(subject))
     if not (instances := [row.job_instance_id for row in desk.executions(subject)]):
         raise nothing_ran(subject)
     if found := _days(desk, instances):
@@ -36,7 +38,9 @@ def days_of(desk: Desk, subject: Subject) -> list[Any]:
 def days_of_execution(desk: Desk, execution: Any) -> list[Any]:
     if found := _days(desk, [execution.job_instance_id]):
         return found
-    raise NotFound(f"execution {execution.job_execution_id} has reconciled nothing")
+    raise NotFound(
+        f"execution {execution.job_execution_id} has reconciled nothing; name one of a Reconcile step"
+    )
 
 
 def _days(desk: Desk, instances: list[int]) -> list[Any]:

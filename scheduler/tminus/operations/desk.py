@@ -71,6 +71,11 @@ class Desk:
 
         return parse_date(text, before_today)
 
+    def refuse_unknown(self, name: str) -> None:
+        """One that has left the workspace is still known by its history."""
+        if not history.days(self.repository, name, 1):
+            self.plugins.handler(name)
+
     def executions(self, subject: Subject) -> list[Any]:
         """The execution of that number, or the latest of each instance with that name and date."""
         evict_dead_owners(self.repository)
@@ -82,8 +87,8 @@ class Desk:
             raise UsageError(f"there is no execution {number}; tminus status lists them")
         day = self.date(subject.name, subject.date) if subject.date else None
         found = history.latest_executions(self.repository, subject.name, day)
-        if not found and not history.days(self.repository, subject.name, 1):
-            self.plugins.handler(subject.name)  # is the name wrong?
+        if not found:
+            self.refuse_unknown(subject.name)
         return [row for row in found if has_parameters(row, subject.parameters)]
 
     def execution(self, subject: Subject) -> Any:

@@ -5,6 +5,7 @@ from datetime import date, datetime
 from typing import Any
 
 from tminus.core.accounting import Counts, Json
+from tminus.core.errors import UsageError
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.rejects import StoredReject, listed
 from tminus.store import history, tables
@@ -98,7 +99,9 @@ class Explorer:
         return list(listed(self._desk, self._row(execution_id), closed_too=all))
 
     def _row(self, execution_id: int | None) -> Any:
-        return self._desk.execution(Subject(str(execution_id or 0)))
+        if (subject := Subject(str(execution_id))).execution_id is None:
+            raise UsageError(f"give an execution's number, found {execution_id!r}; instances() lists them")
+        return self._desk.execution(subject)
 
     def _execution(self, row: Any) -> JobExecution:
         number = row.job_execution_id

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select, union
 
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
-from tminus.core.status import State
+from tminus.core.status import Purpose, State
 from tminus.operations import board
 from tminus.operations.desk import Desk, has_parameters, screened
 from tminus.operations.orders import Order, refuse_slips, requests_for
@@ -19,6 +19,7 @@ from tminus.operations.standing import undone_of
 from tminus.schedule import roster
 from tminus.schedule.policy import Schedule, parameters_of
 from tminus.schedule.progress import latest_runs
+from tminus.store import rejects
 from tminus.store.duties import Outcome
 from tminus.store.history import IS_LATEST
 from tminus.store.tables import duty, execution, instance, run
@@ -81,7 +82,7 @@ def plan(desk: Desk, order: Order) -> list[Json]:
     dates: dict[date | None, Json] = {}
     refuse_slips(desk, order, handler := desk.handler(order.name))
     for request in requests_for(desk, asked, handler):
-        blank = {"business_date": request.business_date, "runs": 0, "complete": 0, "rows": 0}
+        blank = {"business_date": request.business_date, "runs": 0, "complete": 0, "rows": 0, "mended": 0}
         dates.setdefault(request.business_date, blank)["runs"] += 1
     known = [each for each in dates if each]
     launched = select(execution.c.job_instance_id).where(
@@ -93,13 +94,17 @@ def plan(desk: Desk, order: Order) -> list[Json]:
         .where(instance.c.business_date.in_(known))
     )
     launched, named = launched.correlate(None), named.correlate(None)
-    query = select(instance.c.state, instance.c.parameters, *execution.c["day", "written_count"]).where(
-        IS_LATEST, instance.c.job_instance_id.in_(union(launched, named))
+    columns = (
+        *instance.c["state", "parameters", "job_name", "job_key"],
+        *execution.c["day", "written_count", "purpose"],
     )
+    query = select(*columns).where(IS_LATEST, instance.c.job_instance_id.in_(union(launched, named)))
     for row in desk.repository.db.read(lambda connection: connection.execute(query).all()):
         if has_parameters(row, order.parameters):
             dates[row.day]["complete"] += row.state == State.COMPLETED
             dates[row.day]["rows"] += row.written_count
+            if row.purpose != Purpose.LOAD:  # which spares most instances the look
+                dates[row.day]["mended"] += rejects.count_applied(desk.repository, row.job_name, row.job_key)
     return list(dates.values())
 
 

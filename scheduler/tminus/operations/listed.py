@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from tminus.core.errors import Refused, TminusError, UsageError, cause_of, describe
+from tminus.core.errors import Refused, TminusError, UsageError, cause_of, describe, nearest
 from tminus.core.process import prepare_process
 from tminus.core.settings import Settings
 from tminus.operations.access import Access, NotFound
@@ -26,22 +26,23 @@ _MOST_SECONDS, _LOOK_SECONDS = 600, 0.2
 class _ListedPlugins(Plugins):
     """Its handlers have their schedules, and cannot be called."""
 
-    def __init__(self, folder: Path, listing: Listing) -> None:
+    def __init__(self, folder: Path, listing: Listing, access: Access) -> None:
         super().__init__(folder, broken=dict(zip(listing.problems, listing.problems, strict=True)))
-        self.parameter_names = listing.parameter_names
+        self.parameter_names, self._access = listing.parameter_names, access
         self.handlers = {
             name: Handler(name, _refuse, schedule) for name, schedule in listing.runnable.items()
         }
 
     def handler(self, name: str) -> Handler:
         if name not in self.handlers:
-            raise NotFound(f"the workspace has no handler or job {name!r} that can be imported")
+            hint = nearest(name, filter(self._access.allows, self.handlers))
+            raise NotFound(f"the workspace has no handler or job {name!r} that can be imported{hint}")
         return self.handlers[name]
 
 
 def listed_desk(repository: Repository, listing: Listing, user: str, access: Access) -> Desk:
     desk = Desk(repository, user, access=access)
-    desk.plugins = _ListedPlugins(Path(repository.settings.workspace), listing)
+    desk.plugins = _ListedPlugins(Path(repository.settings.workspace), listing, access)
     return desk
 
 

@@ -55,9 +55,14 @@ def requests_for(desk: Desk, order: Order, handler: Handler) -> Iterator[Request
 
 def refuse_slips(desk: Desk, order: Order, handler: Handler) -> None:
     """Before a run is queued. A handler may read parameters that nothing declares, so those pass."""
+    for limit in (each for each in BUILT_IN if each.name in order.parameters):
+        limit.parse(order.parameters[limit.name])
     declared = desk.plugins.parameter_names
     known = {each.name for each in BUILT_IN} | handler.schedule.parameters.keys()
-    known |= set(declared[order.name]) if handler.is_a_job else set().union(*declared.values())
+    if handler.is_a_job:
+        known.update(declared[order.name])
+    else:
+        known.update(*declared.values(), (each.name for each in (ACCOUNT, *SHARD)))
     for name in sorted(order.parameters.keys() - known - {BUSINESS_DATE.name}):
         if (near := get_close_matches(name, known, cutoff=_SLIP)) or handler.is_a_job:
             raise UsageError(f"{order.name} has no parameter {name!r}; {suggest(name, near or known)}")

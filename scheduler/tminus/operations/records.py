@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, func, select
 
 from tminus.core.accounting import Json
-from tminus.core.errors import UsageError, suggest
+from tminus.core.errors import UsageError
 from tminus.core.status import State, Status
 from tminus.operations.access import Forbidden, Role
 from tminus.operations.desk import Desk, name_of, screened
@@ -75,9 +75,11 @@ def runs(desk: Desk, wanted: Filter) -> list[Json]:
 
 
 def living_runs(desk: Desk, wanted: Filter) -> list[Json]:
-    """Where no service may be there to notice that a run has died."""
+    """For a command or a program: no service may be there to notice that a run has died."""
     evict_dead_owners(desk.repository)
-    return runs(desk, wanted)
+    if not (found := runs(desk, wanted)) and wanted.name and not runs(desk, Filter(wanted.name, limit=1)):
+        desk.refuse_unknown(wanted.name)
+    return found
 
 
 def run_line(row: Any) -> Json:
@@ -133,7 +135,7 @@ def reconciliations(desk: Desk, wanted: Filter) -> list[Json]:
 
 def _with_status(wanted: Filter, known: Collection[str]) -> Filter:
     if (status := wanted.status and wanted.status.upper()) and status not in known:
-        raise UsageError(f"there is no status {wanted.status!r}; {suggest(status, map(str, known))}")
+        raise UsageError(f"there is no status {wanted.status!r}; give one of {', '.join(known)}")
     return replace(wanted, status=status)
 
 

@@ -64,8 +64,15 @@ def export(desk: Desk, execution: Any, output: TextIO) -> int:
 def export_to(desk: Desk, execution: Any, file: Path) -> int:
     if file.exists() and file.stat().st_size:
         raise UsageError(f"{file} exists, and may hold your edits; name a new file")
+    file.touch(0o600)  # it has the sensitive values
     with file.open("w", encoding="utf-8-sig", newline="") as output:  # the mark is for spreadsheets
         return export(desk, execution, output)
+
+
+def apply_file(desk: Desk, subject: Subject, file: Path, reason: str | None) -> Mended:
+    if not file.exists():
+        raise UsageError(f"there is no file {file}; name an export of the rejects")
+    return apply(desk, subject, str(file), file.read_bytes(), reason)
 
 
 def apply(desk: Desk, subject: Subject, file: str, content: bytes, reason: str | None) -> Mended:
@@ -74,15 +81,20 @@ def apply(desk: Desk, subject: Subject, file: str, content: bytes, reason: str |
         texts = _read_export(file, content)
     except BadFile as error:  # it is the caller's, and no load has failed
         raise UsageError(str(error)) from None
-    states = {_place(reject): reject.state for reject in listed(desk, execution, closed_too=True)}
-    for number, name, line in sorted(texts.keys() - states.keys()):
+    stored = {_place(reject): reject for reject in listed(desk, execution, closed_too=True)}
+    for number, name, line in sorted(texts.keys() - stored.keys()):
         raise UsageError(
             f"{file}: {name_of(execution)} has no reject {number} at {name}:{line}; "
             "export again, and edit only the column raw",
         )
-    if not any(states[place] == rejects.RejectState.OPEN for place in texts):
+    closed = [stored[place] for place in texts if stored[place].state != rejects.RejectState.OPEN]
+    if len(closed) == len(texts):
         raise Refused(f"every reject in {file} is already closed")
-    return mend.apply(context_of(desk, execution, reason), texts)
+    mended = mend.apply(context_of(desk, execution, reason), texts)
+    for each in (each for each in closed if texts[_place(each)] not in (each.raw, each.mended)):
+        why = f"was {each.state} by {each.closed_by}, so this edit is not loaded"
+        mended.still_bad.append(Reject(each.file, each.line, None, why, each.raw, each.masked))
+    return mended
 
 
 def dismiss(desk: Desk, subject: Subject, ids: list[str], reason: str | None) -> Mended:

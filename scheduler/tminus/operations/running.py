@@ -73,6 +73,11 @@ def gravest_error(reports: list[Report], is_range: bool) -> BaseException | None
     return worst([each.error for each in reports if each.error and not (passes_over and each.was_complete)])
 
 
+def not_done(reports: list[Report]) -> str:
+    days = dict.fromkeys(str(each.business_date) for each in reports if each.error and not each.was_complete)
+    return f"not done: {', '.join(days)}" if days else ""
+
+
 def restart(desk: Desk, subject: Subject, watcher: Watcher) -> Report:
     """Ask again for what an execution's run asked for."""
     latest = desk.latest_attempt(subject)

@@ -11,20 +11,22 @@ from pathlib import Path
 from tminus.batch.values.convert import AN_ID
 from tminus.batch.values.fields import ANYTHING, Field, Kind
 from tminus.core.errors import TminusError, UsageError
+from tminus.core.logs import log
 from tminus.core.names import as_literal
 from tminus.core.settings import Settings
 from tminus.files.declared.columns import snake_case
 from tminus.files.declared.names import numbered
+from tminus.files.layouts.blocks import is_utf8
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.header import SEPARATORS, find_header
 from tminus.files.layouts.xlsx import Xlsx
 from tminus.files.named import opened
 from tminus.operations import samples
+from tminus.operations.dated_names import pattern_of
 from tminus.operations.previewing import Recipe, preview
 from tminus.operations.trailers import trailer_of
 from tminus.presets import PRESETS
 
-_DATES = {"%Y-%m-%d": r"20\d\d-\d\d-\d\d", "%Y%m%d": r"(?<!\d)20\d{6}(?!\d)", "%y%m%d": r"(?<=^INN)\d{6}"}
 _TYPES = {
     Kind.TEXT: "Text",
     Kind.DECIMAL: "Money",
@@ -67,20 +69,25 @@ class Written:
     business_date: date | None  # in the sample's name
 
 
-def scaffold(name: str, sample: Path, encoding: str, settings: Settings) -> Written:
+def scaffold(name: str, sample: Path, encoding: str, day: date | None, settings: Settings) -> Written:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,49}", name) or keyword.iskeyword(name):
         raise UsageError(
             f"write the name {name!r} in lower-case letters, digits and _, as it names a module too"
         )
     job, handler, toml = map(settings.path, (f"jobs/{name}.py", f"handlers/{name}.py", "tminus.toml"))
     for path in filter(Path.exists, (job, handler)):
-        raise UsageError(f"{path} exists; choose another name")
+        raise UsageError(f"{path} exists; choose another name, or remove it")
     preset = next((key for key in PRESETS if _fits(sample, key, settings)), None)
     if preset:
         imports, layout = f"from tminus.presets import {preset}", f"layout = {preset}"
     else:
         imports, layout = _declaration(sample, encoding, settings)
-    pattern, day = _pattern(sample.name)
+    pattern, day = pattern_of(sample.name, day)
+    if not day:
+        log.warning(
+            f"found no date in the name {sample.name}, so every date would load that file; "
+            'put {date:%Y%m%d} in the job\'s pattern, or give a column states="date"'
+        )
     if preset and PRESETS[preset].has_parts:
         pattern = re.sub(r"\.\d\d\.", ".*.", pattern, count=1)
     texts = {
@@ -108,15 +115,13 @@ def _declaration(sample: Path, encoding: str, settings: Settings) -> tuple[str, 
     with opened([sample], settings) as given:
         contents = given.with_sheets_as_text(Xlsx().save_as_text)
         path, plain = Path(contents.whole(0).path or ""), Delimited(encoding=encoding)
-        index, dialect, names = find_header(
-            sample.name, plain.head(path).lines, SEPARATORS, ANYTHING, _BY_HAND
-        )
+        if not all(map(is_utf8, head := plain.head(path).lines)):
+            raise UsageError(f"{sample.name} is not {encoding} text; add --encoding, such as gbk or latin-1")
+        index, dialect, names = find_header(sample.name, head, SEPARATORS, ANYTHING, _BY_HAND)
         names = [name or "_" for name in numbered(names)]
         layout = Delimited(dialect.separator, columns=names, encoding=encoding, skip_lines=index + 1)
         columns = samples.sample_of(contents, layout)
         trailer = trailer_of(contents, layout, dialect)
-    if any("\ufffd" in name for name in columns):
-        raise UsageError(f"{sample.name} is not {encoding} text; add --encoding, such as gbk or latin-1")
     if not columns or any(map(samples.is_a_value, columns)):
         raise UsageError(f"{sample.name} has no header. {_BY_HAND}")
     fields = [samples.guess(name, values) for name, values in columns.items()]
@@ -147,15 +152,3 @@ def _column(field: Field, place: int) -> str:
     arguments += [f'stored_as="column_{place}"'] * (not 0 < len(snake_case(field.name).encode()) < 64)
     arguments += ["sensitive=True"] * bool(re.search(r"(?i)card|iban|\bpan\b|卡号|[账帐]号", field.name))
     return f"{_TYPES[field.kind]}({', '.join(arguments)})"
-
-
-def _pattern(name: str) -> tuple[str, date | None]:
-    pattern = re.sub(r"([*?[])", r"[\1]", name).replace("{", "{{").replace("}", "}}")
-    for spelling, digits in _DATES.items():
-        if found := re.search(digits, pattern):
-            try:
-                day = date.strptime(found[0], spelling)
-            except ValueError:
-                continue
-            return f"{pattern[: found.start()]}{{date:{spelling}}}{pattern[found.end() :]}", day
-    return pattern, None

@@ -11,6 +11,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from tminus.core.accounting import Json
 from tminus.core.errors import Outage, Refused, TminusError, UsageError, describe, without_flags
 from tminus.core.logs import log
 from tminus.core.secrets import mask
@@ -75,7 +76,7 @@ def _explain(request: Request, error: Exception) -> Response:
         status, message = error.status_code, str(error.detail)
     elif isinstance(error, RequestValidationError):
         status = HTTPStatus.BAD_REQUEST
-        message = "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()[:5])
+        message = "; ".join(map(_wrong_field, error.errors()[:5]))
     else:
         status = next(status for kind, status in _STATUSES if isinstance(error, kind))
         message = without_flags(mask(describe(error)))
@@ -90,3 +91,9 @@ def _explain(request: Request, error: Exception) -> Response:
         wanted = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
         return RedirectResponse(f"/login?{urlencode({'next': wanted})}", HTTPStatus.SEE_OTHER)
     return render(request, "error", status_code=status, message=message)
+
+
+def _wrong_field(error: Json) -> str:
+    if error["type"] == "json_invalid":
+        return f"the body is not JSON: {error['ctx']['error']}, at character {error['loc'][-1]}"
+    return f"{next(part for part in reversed(error['loc']) if isinstance(part, str))}: {error['msg']}"

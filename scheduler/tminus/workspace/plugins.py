@@ -15,7 +15,7 @@ from tminus.schedule.handlers import Handler, labels
 from tminus.schedule.holds import impossible
 from tminus.schedule.policy import Schedule
 from tminus.schedule.run import Run
-from tminus.workspace.places import plugin_modules
+from tminus.workspace.places import FOLDERS, plugin_modules
 
 
 @dataclass
@@ -94,7 +94,9 @@ def launching(job: Job) -> Handler:
 
 def load_plugins(folder: Path) -> Plugins:
     plugins = Plugins(folder)
-    _refuse_a_second_workspace(places := plugin_modules(folder))
+    places = plugin_modules(folder)
+    if any(isinstance(place, Path) for place in places.values()):
+        _refuse_a_second_workspace(folder)
     for module, place in places.items():
         plugins.add_module(module, place)
     needs = {name: found.schedule.after for name, found in plugins.handlers.items() if found.schedule.after}
@@ -119,13 +121,13 @@ def load_handler(folder: Path, name: str, module: str | None) -> Handler:
     return load_plugins(folder).handler(name)
 
 
-def _refuse_a_second_workspace(places: dict[str, Path | str]) -> None:
-    """Python would hand us the first one's modules, and so run its jobs."""
-    for module, place in places.items():
-        imported = getattr(sys.modules.get(module), "__file__", None)
-        if imported and isinstance(place, Path) and Path(imported).resolve() != place.resolve():
+def _refuse_a_second_workspace(folder: Path) -> None:
+    """Python would hand it the first one's modules, and so its jobs or its helpers."""
+    for name in (name for name in list(sys.modules) if name.partition(".")[0] in FOLDERS):
+        home, file = folder / name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
+        if file and home.resolve() not in map(Path.resolve, Path(file).parents):
             raise UsageError(
-                f"cannot import {place}, as this process has {module} from {imported}; "
+                f"cannot import the plugins of {folder}, as this process has {name} from {file}; "
                 "give each workspace a process of its own"
             )
 

@@ -25,7 +25,7 @@ from tminus.store.journal import loaded_files
 from tminus.store.rejects import RejectState
 from tminus.store.staleness import instance_changed
 
-_MOST_JOINED = 500
+_ROWS_AT_ONCE = 500
 _STILL_MASKED = "has masked values, as a viewer's export has; have an operator export it"
 Place = tuple[int, str, int]  # a reject's id, file and line; ids alone may repeat across databases
 
@@ -108,8 +108,10 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
     waiting = deque[tuple[Any, str]]()  # read, and not yet written
 
     def still_bad(row: Any, text: str, reject: Reject) -> None:
-        mended.unchanged += text == row.raw
-        mended.still_bad += [reject] * (text != row.raw)
+        if text == row.raw:
+            mended.unchanged += 1
+        else:
+            mended.still_bad.append(reject)
 
     def readable() -> Iterator[Chunk]:
         """Each by itself, so that a stray quote cannot swallow the next."""
@@ -128,9 +130,10 @@ def _apply(load: Load, connection: Connection, texts: list[tuple[Any, str]], men
                 waiting.append((row, text))
                 yield chunk
 
-    for run in runs_of(load, readable(), _MOST_JOINED):
+    for run in runs_of(load, readable(), _ROWS_AT_ONCE):
         chunk = load.process(joined(run))
         entry = chunk.entry(outcome := write_within(connection, writer, writer.prepare(chunk)))
+        assert entry.counts.read == len(run)
         # Only a run of one has passed through a processor, which may have rejected it.
         refused = dict(zip(sorted(outcome.refused) or [0], entry.rejects, strict=False))
         moved += replace(entry.counts, read=0, rejected=len(refused) - len(run))

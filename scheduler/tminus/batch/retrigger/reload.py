@@ -18,7 +18,7 @@ from tminus.core.accounting import Counts
 from tminus.core.errors import TminusError
 from tminus.core.logs import log
 from tminus.store import rejects
-from tminus.store.checkpoints import Edition, digest
+from tminus.store.checkpoints import digest
 
 
 class Reload:
@@ -80,12 +80,7 @@ class Reload:
 
 
 def warn_of_mended_rows(job: JobContext) -> None:
-    count = sum(
-        job.repository.database(old.database_name).read(partial(rejects.count_applied, checkpoint=old))
-        for old in editions(job)
-        if old.state == Edition.LIVE
-    )
-    if count:
+    if count := rejects.count_applied(job.repository, job.name, job.parameters.key):
         log.warning(
             "rows that were mended by hand go with the old day, unless the files have them", rows=count
         )

@@ -106,6 +106,8 @@ def _number(text: str, spelling: Spelling) -> Decimal:
         )
     value = next(iter(readings.values()), None)
     if value is None:
+        if spelling.decimal_mark and any(pattern.fullmatch(digits) for pattern in _NUMBER.values()):
+            raise Unfit(f'must be a decimal number with "{spelling.decimal_mark}" as its mark')
         raise ValueError
     negative = signed["before"] in ("-", "−") or signed["after"] or signed["bracketed"]
     return value.copy_negate() if negative and value else value
