@@ -67,6 +67,17 @@ def test_a_range_goes_on_and_then_raises_the_gravest_error(office, launcher):
     assert [(line["status"], line["exit_status"]) for line in ended] == [("FAILED", 1), ("REFUSED", 3)]
 
 
+def test_a_restart_finishes_the_handler_and_so_its_date(office, launcher):
+    office.deliver(lines(1) + "2,bad,\n")
+    [failed] = launcher.run_handler("pay", DAY, check=False)
+    assert launcher.restart(failed["execution_id"], check=False).status == "FAILED"
+    result = launcher.restart(failed["execution_id"], {"skip_limit": 1})
+    assert (result.exit_code, result.execution_id, result.counts.written) == ("COMPLETED WITH REJECTS", 3, 1)
+    assert office.run_states() == ["FAILED", "FAILED", "COMPLETED"]
+    with pytest.raises(AlreadyComplete):
+        launcher.restart(3)
+
+
 def test_a_failed_handler_alerts_with_no_service(office, launcher, webhook):
     office.define("import sys\nquits = handler('quits')(lambda run: sys.exit(3))", "handlers/quits.py")
     with (
@@ -93,6 +104,7 @@ def test_the_queue_is_steered(office, launcher):
         ({"parameters": {"rate": 0.1}}, "a Decimal"),
         ({"parameters": {"skip_limit": "many"}}, "of type int"),
         ({"reload": "false", "reason": "x"}, "True or False"),
+        ({"from_": DAY}, 'both "from_" and "to"'),
         ({"relaod": True}, "did you mean 'reload'"),
         ({"reload": True}, '"reload" needs "reason"'),
     ],

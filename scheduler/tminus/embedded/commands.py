@@ -1,6 +1,7 @@
 """The commands that work on a workspace's handlers, as methods. Each returns what its `--json` prints."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import date as Date
 from datetime import datetime
 from pathlib import Path
@@ -45,9 +46,7 @@ class Commands(Explorer):
     ) -> list[Json]:
         """A line for each date and account. With `check`, it raises where the command's status is not 0."""
         order = _order(name, date, asked, files, dry_run)
-        # With a lease of its own: one that is lost must not take later runs with it.
-        with Repository(self._repository.settings) as repository:
-            (desk := Desk(repository)).plugins = self._desk.plugins
+        with self._own_desk() as desk:
             ended = list(running.run(desk, order, Watcher()))
             if not dry_run:
                 send_what_waits(desk)
@@ -83,7 +82,7 @@ class Commands(Explorer):
         reason: str | None = None,
     ) -> list[Json]:
         """`which` is a name, or an execution's number."""
-        return steering.kill(self._desk, Subject(str(which), _text(date), _texts(parameters)), reason)
+        return steering.kill(self._desk, Subject(str(which), _text(date), as_texts(parameters)), reason)
 
     @for_a_program
     def status(self, name: str | None = None, *, limit: int = 20) -> Json:
@@ -125,6 +124,12 @@ class Commands(Explorer):
         breaks.write_report(self._desk, self._reconciled(execution_id), Path(file))
         return {"file": str(file)}
 
+    @contextmanager
+    def _own_desk(self) -> Iterator[Desk]:
+        """With a lease of its own: one that is lost must not take later work with it."""
+        with Repository(self._repository.settings) as repository:
+            yield Desk(repository)
+
     def _reconciled(self, execution_id: int | None) -> list[Any]:
         days = breaks.days_of_execution(self._desk, self._row(execution_id))
         breaks.warn_if_stale(self._desk, days)
@@ -147,7 +152,7 @@ def _order(
         date=_text(date),
         first=_text(asked.get("from_")),
         last=_text(asked.get("to")),
-        parameters=_texts(asked.get("parameters")),
+        parameters=as_texts(asked.get("parameters")),
         reload=asked.get("reload", False),
         reason=asked.get("reason"),
         files=Path(files) if files else None,
@@ -161,7 +166,7 @@ def _text(value: object) -> str | None:
     return None if value is None else as_text(value)
 
 
-def _texts(parameters: Mapping[str, Any] | None) -> dict[str, str]:
+def as_texts(parameters: Mapping[str, Any] | None) -> dict[str, str]:
     """As -p gives them. A float is refused, since it may already be rounded."""
     for name, value in (given := checked_parameters(parameters)).items():
         if value is None or isinstance(value, float):

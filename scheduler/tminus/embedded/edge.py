@@ -27,7 +27,7 @@ def for_a_program[**Given, Result](method: Callable[Given, Result]) -> Callable[
 
 def reword(error: BaseException | None) -> None:
     if isinstance(error, TminusError):
-        error.args = (without_flags(str(error)).replace('"from"', '"from_"'),)
+        error.args = (without_flags(str(error).replace("--from ", '"from_" ')),)
 
 
 def catchable(error: BaseException) -> BaseException:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -19,10 +19,10 @@ from tminus.core.logs import recording
 from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.settings import load_settings
 from tminus.core.status import Purpose, Status
-from tminus.embedded.commands import Commands, checked_parameters, one_or_many
+from tminus.embedded.commands import Commands, as_texts, checked_parameters, one_or_many
 from tminus.embedded.edge import catchable, for_a_program, reword
 from tminus.operations import control, rejects
-from tminus.operations.desk import Desk, Subject
+from tminus.operations.desk import Desk, Subject, name_of
 from tminus.operations.explorer import JobExecution
 from tminus.operations.orders import reason_for
 from tminus.store import history
@@ -31,6 +31,8 @@ from tminus.workspace.plugins import Plugins
 lazy from tminus.batch.retrigger.abandon import Abandoned
 lazy from tminus.batch.retrigger.mend import Mended
 lazy from tminus.files.listing import checked_folder
+lazy from tminus.messaging.unserved import send_what_waits
+lazy from tminus.operations import running
 
 _EARLIEST_ZONE = timedelta(hours=14)
 
@@ -97,11 +99,14 @@ class Launcher(Commands):
         control.stop(self._desk, Subject.of(self._row(execution_id)), force)
         return self.execution(execution_id)
 
+    @for_a_program
     def restart(
         self, execution_id: int | None, parameters: Mapping[str, Any] | None = None, *, check: bool = True
     ) -> JobResult:
         """With the parameters that it had, and any that are given here."""
         found = self._row(execution_id)
+        if found.run_id is not None:
+            return _checked(self._run_again(found, parameters), check)
         given = {**history.parameters(self._repository, found.job_execution_id), **(parameters or {})}
         is_reload = (
             found.purpose == Purpose.RELOAD and self._is_latest(found) and found.status != Status.COMPLETED
@@ -163,6 +168,15 @@ class Launcher(Commands):
         desk.plugins = Plugins(Path(self._repository.settings.workspace), {job.name: job})
         return desk, Subject.of(found)
 
+    def _run_again(self, execution: Any, parameters: Mapping[str, Any] | None) -> JobResult:
+        """The job alone would leave the rest of its handler undone, and its date owed."""
+        subject, name = replace(Subject.of(execution), parameters=as_texts(parameters)), name_of(execution)
+        with self._own_desk() as desk:
+            report = running.restart(desk, subject, Watcher())
+            send_what_waits(desk)
+        its_own = {each.instance: each for each in report.results}.get(name, JobResult(name, "", ""))
+        return replace(its_own, status=report.state, exit_code=report.exit_code, error=report.error)
+
     def _is_latest(self, execution: Any) -> bool:
         latest = self._desk.latest_attempt(Subject.of(execution))
         return bool(latest.job_execution_id == execution.job_execution_id)
@@ -171,12 +185,11 @@ class Launcher(Commands):
         if not isinstance(job, Job):
             raise UsageError(f"this takes a Job, found {job!r}; to run by name, use run_handler")
         parameters, self._jobs[job.name] = checked_parameters(parameters), job
-        # With a lease of its own: one that is lost must not take later launches with it.
         with (
-            Repository(self._repository.settings) as repository,
-            nullcontext() if options.dry_run else recording(repository.logs.add),
+            self._own_desk() as desk,
+            nullcontext() if options.dry_run else recording(desk.repository.logs.add),
         ):
-            return launch(job, self._dated(job, parameters), repository, options)
+            return launch(job, self._dated(job, parameters), desk.repository, options)
 
     def _dated(self, job: Job, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
         """T-2 counts from this machine's date. A job has no zone, so its future is that of every zone."""
