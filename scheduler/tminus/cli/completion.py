@@ -35,8 +35,7 @@ def states() -> list[str]:
 def users() -> list[str]:
     def find() -> list[str]:
         with Repository(replace(workspace_settings(), outage_seconds=0)) as repository:
-            return [
-                user["name"] for user in listed(repository.unchecked_database(DEFAULT))
-            ]  # which makes no table
+            database = repository.unchecked_database(DEFAULT)  # which makes no table
+            return [user["name"] for user in listed(database)]
 
     return _quietly(find)

@@ -82,7 +82,9 @@ class Commands(Explorer):
         reason: str | None = None,
     ) -> list[Json]:
         """`which` is a name, or an execution's number."""
-        return steering.kill(self._desk, Subject(str(which), _text(date), as_texts(parameters)), reason)
+        return steering.kill(
+            self._desk, Subject(str(which), _text(date), parameter_texts(parameters)), reason
+        )
 
     @for_a_program
     def status(self, name: str | None = None, *, limit: int = 20) -> Json:
@@ -152,7 +154,7 @@ def _order(
         date=_text(date),
         first=_text(asked.get("from_")),
         last=_text(asked.get("to")),
-        parameters=as_texts(asked.get("parameters")),
+        parameters=parameter_texts(asked.get("parameters")),
         reload=asked.get("reload", False),
         reason=asked.get("reason"),
         files=Path(files) if files else None,
@@ -166,7 +168,7 @@ def _text(value: object) -> str | None:
     return None if value is None else as_text(value)
 
 
-def as_texts(parameters: Mapping[str, Any] | None) -> dict[str, str]:
+def parameter_texts(parameters: Mapping[str, Any] | None) -> dict[str, str]:
     """As -p gives them. A float is refused, since it may already be rounded."""
     for name, value in (given := checked_parameters(parameters)).items():
         if value is None or isinstance(value, float):

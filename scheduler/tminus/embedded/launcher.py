@@ -19,7 +19,7 @@ from tminus.core.logs import recording
 from tminus.core.parameters import BUSINESS_DATE
 from tminus.core.settings import load_settings
 from tminus.core.status import Purpose, Status
-from tminus.embedded.commands import Commands, as_texts, checked_parameters, one_or_many
+from tminus.embedded.commands import Commands, checked_parameters, one_or_many, parameter_texts
 from tminus.embedded.edge import catchable, for_a_program, reword
 from tminus.operations import control, rejects
 from tminus.operations.desk import Desk, Subject, name_of
@@ -170,7 +170,10 @@ class Launcher(Commands):
 
     def _run_again(self, execution: Any, parameters: Mapping[str, Any] | None) -> JobResult:
         """The job alone would leave the rest of its handler undone, and its date owed."""
-        subject, name = replace(Subject.of(execution), parameters=as_texts(parameters)), name_of(execution)
+        subject, name = (
+            replace(Subject.of(execution), parameters=parameter_texts(parameters)),
+            name_of(execution),
+        )
         with self._own_desk() as desk:
             report = running.restart(desk, subject, Watcher())
             send_what_waits(desk)
@@ -184,7 +187,8 @@ class Launcher(Commands):
     def _launch(self, job: Job, parameters: Mapping[str, Any] | None, options: Options) -> JobResult:
         if not isinstance(job, Job):
             raise UsageError(f"this takes a Job, found {job!r}; to run by name, use run_handler")
-        parameters, self._jobs[job.name] = checked_parameters(parameters), job
+        parameters = checked_parameters(parameters)
+        self._jobs[job.name] = job
         with (
             self._own_desk() as desk,
             nullcontext() if options.dry_run else recording(desk.repository.logs.add),

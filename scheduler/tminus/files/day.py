@@ -63,7 +63,9 @@ class DayFiles:
             self._source.close()
             self._downloader.shutdown()
             with suppress(TminusError, Stopped, OSError):
-                self._kept.sync() if isinstance(error, LeaseLost | Outage) else self._note()
+                self._kept.sync()
+                if not isinstance(error, LeaseLost | Outage):
+                    self._note()
 
     def whole(self, index: int) -> Fetched:
         """Wait for a file's download."""

@@ -1,7 +1,6 @@
 """The raw files, kept as they came: FOLDER/<size>-<time>-<SHA-256>/<name>."""
 
 import hashlib
-import os
 import time
 import uuid
 from collections import defaultdict
@@ -10,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tminus.files import disk
 from tminus.store.fetches import Fetched
 
 _STALE_PART_SECONDS = 600
@@ -56,10 +56,11 @@ class KeptFiles:
                 self._folder / f"{'by-hand' if file.by_hand else file.stamp}-{digest.hexdigest()}" / file.name
             )
             if not (can_wait := is_small and not path.exists()):
-                _sync(part)
+                disk.sync(part)
             path.parent.mkdir(exist_ok=True)
             part.replace(path)
-            self._unsynced += [path] * can_wait
+            if can_wait:
+                self._unsynced.append(path)
         except OSError as error:
             error.filename = error.filename or str(self._folder)
             raise
@@ -70,12 +71,7 @@ class KeptFiles:
     def sync(self) -> None:
         paths, self._unsynced = self._unsynced, []
         for path in paths:
-            _sync(path)
-
-
-def _sync(path: Path) -> None:
-    with path.open("rb", buffering=0) as file:
-        os.fsync(file)
+            disk.sync(path)
 
 
 def is_whole(path: Path, size: int) -> bool:

@@ -17,11 +17,8 @@ def pattern_of(name: str, stated: date | None) -> tuple[str, date | None]:
     """`stated` is the sample's date, if its user has said so."""
     pattern = re.sub(r"([*?[])", r"[\1]", name).replace("{", "{{").replace("}", "}}")
     for group in _groups():
-        found = {
-            f"{pattern[: place.start()]}{{date:{spelling}}}{pattern[place.end() :]}": day
-            for spelling, digits in group.items()
-            for place, day in _dates_in(pattern, spelling, digits, stated)[:1]
-        }
+        readings = (_reading(pattern, spelling, digits, stated) for spelling, digits in group.items())
+        found = dict(filter(None, readings))
         if len(found) > 1:
             cure = "take a sample whose day and month differ" if stated else "say which with --date"
             meanings = " or ".join(f"{day} ({each})" for each, day in found.items())
@@ -42,15 +39,16 @@ def _groups() -> list[dict[str, re.Pattern[str]]]:
     return [{"%y%m%d": _UNIONPAY}, *({each: digits(each) for each in group} for group in spellings)]
 
 
-def _dates_in(
+def _reading(
     name: str, spelling: str, digits: re.Pattern[str], stated: date | None
-) -> list[tuple[re.Match[str], date]]:
-    found = []
+) -> tuple[str, date] | None:
+    """The pattern and the date, by the first place that may hold a date in this spelling."""
     for place in digits.finditer(name):
         try:
             day = date.strptime(place[0], spelling)
         except ValueError:
             continue
-        if day == stated if stated else "%Y" in spelling or _EARLIEST <= day <= date.today() + timedelta(1):
-            found.append((place, day))
-    return found
+        is_likely = "%Y" in spelling or _EARLIEST <= day <= date.today() + timedelta(1)
+        if day == stated or (is_likely and not stated):
+            return f"{name[: place.start()]}{{date:{spelling}}}{name[place.end() :]}", day
+    return None

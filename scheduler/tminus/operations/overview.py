@@ -31,8 +31,8 @@ def status(desk: Desk, name: str | None, limit: int) -> Json:
     schedules |= {
         key: found.schedule for key, found in plugins.handlers.items() if key not in plugins.refused
     }
-    if name and not days and name not in schedules:
-        plugins.handler(name)  # is the name wrong?
+    if name and name not in schedules:
+        desk.refuse_unknown(name)
     schedules = {
         key: roster.in_force(each, known.get(key)) for key, each in schedules.items() if name in (None, key)
     }

@@ -15,12 +15,13 @@ from tminus.batch.values.fields import ANYTHING
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.logs import log
+from tminus.files.disk import sync
 from tminus.files.layouts.base import TextLayout
 from tminus.files.layouts.delimited import Delimited
 from tminus.files.layouts.fixed_width import FixedWidth
 from tminus.files.output.encoders import Encoder
 from tminus.files.output.parquet import ParquetEncoder, write_parquet
-from tminus.files.output.parts import Parts, sync
+from tminus.files.output.parts import Parts
 from tminus.files.sources.base import Entry
 from tminus.store.checkpoints import digest
 lazy from tminus.files.output.writer import FileWriter, Lines

@@ -1,11 +1,11 @@
 """The hidden files in which an output grows. Each attempt has its own, so a replaced owner can harm none."""
 
-import os
 import uuid
 from pathlib import Path
 from typing import BinaryIO
 
 from tminus.batch.chunks import ChangedInput
+from tminus.files.disk import sync
 
 _PIECE_BYTES = 1 << 20
 
@@ -41,11 +41,3 @@ class Parts:
         for path in self.folder.glob(f"{self._family}-*.part"):
             if path.name != kept and int(path.name.split("-")[2]) <= self._epoch:
                 path.unlink(missing_ok=True)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
