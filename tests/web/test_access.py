@@ -57,9 +57,11 @@ def test_every_route_with_every_role(each_office):
                 form = {"csrf": getattr(browser, "csrf", ""), "date": "never"} if method != "GET" else None
                 answer = browser.request(method, path.format(**values), data=form)
             status, case = answer.status_code, (who, method, path, answer.text[-600:])
-            if (method, path) == ("POST", "/login") or (
-                path.endswith("/audit") and who in ("viewer", "operator")
-            ):
+            if (
+                (method, path) == ("POST", "/login")
+                or (path.endswith("/audit") and who in ("viewer", "operator"))
+                or (path.endswith("/status") and rank)
+            ):  # none of them has a role on all handlers
                 assert status == 403, case
             elif rank >= _RANKS.index(least_rank(method, path)):
                 assert status in ((200, 303) if method == "GET" else (200, 303, 400, 409)), case

@@ -1,5 +1,6 @@
 """What the API does to a real service."""
 
+import json
 import re
 import socket
 from contextlib import closing
@@ -242,3 +243,18 @@ def test_a_dry_run_and_mended_rejects_read_as_on_the_command_line(office):
     mended = apply(edited, reason="by mail").json()
     assert (mended["written"], [row["line"] for row in mended["still_bad"]], office.ids()) == (1, [4], [1, 2])
     assert "1 rows were mended" in console.log_in().get(f"/handlers/pay/confirm?date={DAY}&reload=true").text
+
+
+def test_status_and_runs_read_as_on_the_command_line(office):
+    office.define("pay, other = Job('pay', load()), Job('other', load())")
+    office.define(HANDLER, "handlers/pay.py")
+    office.deliver(lines(1))
+    office.run()
+    api = (console := Console(office, ops=("viewer", "*"), narrow=("viewer", "oth*"))).api()
+    assert api.get("/status").json() == json.loads(office.tminus("status", "--json"))
+    assert api.get("/status?name=pay&limit=1").json() == office.ask("status", "--limit", "1", day=None)
+    assert api.get("/runs?name=pay").json() == office.ask("runs", day=None)
+    assert all("did you mean 'pay'" in api.get(f"/{path}?name=pai").text for path in ("status", "runs"))
+    assert [console.api("narrow").get(f"/runs?name={name}").json() for name in ("pay", "pai", "other")] == [
+        []
+    ] * 3

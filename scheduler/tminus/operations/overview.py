@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 from tminus.core.accounting import Json
 from tminus.core.errors import UsageError
 from tminus.core.status import State
+from tminus.operations.access import Forbidden
 from tminus.operations.desk import Desk
 from tminus.operations.standing import standings
 from tminus.schedule import roster, workers
@@ -24,12 +25,16 @@ from tminus.xxljob import registry
 
 
 def status(desk: Desk, name: str | None, limit: int) -> Json:
+    if not desk.access.allows_all():
+        raise Forbidden("this needs a role on all handlers; the board shows those that you may see")
     repository, plugins, now = desk.repository, desk.plugins, datetime.now(UTC)
     evict_dead_owners(repository)
     days, known = history.days(repository, name, limit), repository.db.read(roster.rows)
     schedules = {key: schedule_of(row) for key, row in known.items() if plugins.problems and not row.gone_at}
     schedules |= {
-        key: found.schedule for key, found in plugins.handlers.items() if key not in plugins.refused
+        key: found.schedule
+        for key, found in plugins.handlers.items()
+        if not (key in plugins.refused or found.is_a_job)
     }
     if name and name not in schedules:
         desk.refuse_unknown(name)

@@ -77,8 +77,14 @@ def runs(desk: Desk, wanted: Filter) -> list[Json]:
 def living_runs(desk: Desk, wanted: Filter) -> list[Json]:
     """For a command or a program: no service may be there to notice that a run has died."""
     evict_dead_owners(desk.repository)
-    if not (found := runs(desk, wanted)) and wanted.name and not runs(desk, Filter(wanted.name, limit=1)):
-        desk.refuse_unknown(wanted.name)
+    return runs_of_a_known_name(desk, wanted)
+
+
+def runs_of_a_known_name(desk: Desk, wanted: Filter) -> list[Json]:
+    """A name that the user may not see gives none, whether or not it exists."""
+    found, name = runs(desk, wanted), wanted.name
+    if not found and name and desk.access.allows(name) and not runs(desk, Filter(name, limit=1)):
+        desk.refuse_unknown(name)
     return found
 
 

@@ -13,7 +13,18 @@ from starlette.background import BackgroundTask
 from tminus.core.errors import Refused
 from tminus.core.logs import printable
 from tminus.files.packing.scratch import scratch_folder
-from tminus.operations import board, breaks, control, details, handlers, records, rejects, running, steering
+from tminus.operations import (
+    board,
+    breaks,
+    control,
+    details,
+    handlers,
+    overview,
+    records,
+    rejects,
+    running,
+    steering,
+)
 from tminus.operations.access import Role
 from tminus.operations.desk import Desk, Subject
 from tminus.operations.listed import in_a_child
@@ -30,6 +41,7 @@ from tminus.web.inputs import (
     Stopping,
     Text,
     Why,
+    Word,
 )
 from tminus.web.rendering import JsonResponse
 from tminus.web.visitors import (
@@ -56,6 +68,12 @@ _dry_runs = Semaphore(_MOST_DRY_RUNS)
 def get_board(desk: AtDesk, until: MaybeDay = None, page: Count = 0) -> Response:
     """Handlers by business date, and what needs a person."""
     return JsonResponse(board.board(desk, until, page))
+
+
+@router.get("/status")
+def get_status(desk: AtDesk, name: Word = None, limit: _Limit = 20) -> Response:
+    """What `tminus status --json` prints. It needs a role on all handlers."""
+    return JsonResponse(overview.status(desk, name, limit))
 
 
 @router.get("/handlers")
@@ -121,7 +139,7 @@ def trigger(desk: AtDesk, asked: RunBody) -> Response:
 
 @router.get("/runs")
 def list_runs(desk: AtDesk, wanted: Filtered) -> Response:
-    return JsonResponse(records.runs(desk, wanted))
+    return JsonResponse(records.runs_of_a_known_name(desk, wanted))
 
 
 @router.get("/runs/{number}")
